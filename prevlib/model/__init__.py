@@ -1,0 +1,1 @@
+"""The two Bayesian models on bare arrays. Nothing here imports pandas or matplotlib."""
