@@ -1,0 +1,1 @@
+"""From a file to the cells that the estimators read."""

@@ -1,0 +1,70 @@
+"""The rows that count for one outcome, and their sums over groups and sex-and-age cells."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+
+def ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
+    """Divide, with 0 wherever the divisor is 0."""
+    return top / np.where(bottom == 0, np.inf, bottom)
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Respondents sorted into a grid of groups and cells. Sums are shaped (group, cell).
+
+    >>> cells = Cells(*np.array([[0, 1], [0, 0], [0, 0]]), np.array([1., 0]), np.array([3., 1]), (1, 1))
+    >>> cells.rate, cells.n_eff
+    (array([[0.75]]), array([[1.6]]))
+    """
+
+    rows: np.ndarray  # positions in the survey
+    group: np.ndarray
+    cell: np.ndarray
+    y: np.ndarray
+    w: np.ndarray
+    shape: tuple[int, int]
+
+    def regrouped(self, group: np.ndarray, cell: np.ndarray, shape: tuple[int, int]) -> "Cells":
+        """Sort the same respondents into another grid."""
+        return replace(self, group=group, cell=cell, shape=shape)
+
+    def merged(self) -> "Cells":
+        """Put all the groups together."""
+        return self.regrouped(np.zeros_like(self.group), self.cell, (1, self.shape[1]))
+
+    @cached_property
+    def flat(self) -> np.ndarray:
+        """Each respondent's position in the flattened grid."""
+        return self.group * self.shape[1] + self.cell
+
+    def sum(self, values: np.ndarray | None = None) -> np.ndarray:
+        """Add up one value for each respondent, or count them."""
+        return np.bincount(self.flat, values, self.shape[0] * self.shape[1]).reshape(self.shape)
+
+    @cached_property
+    def n(self) -> np.ndarray:
+        """The number of respondents."""
+        return self.sum()
+
+    @cached_property
+    def cases(self) -> np.ndarray:
+        """The number of cases."""
+        return self.sum(self.y).astype(int)
+
+    @cached_property
+    def weight(self) -> np.ndarray:
+        """The sum of the weights."""
+        return self.sum(self.w)
+
+    @cached_property
+    def rate(self) -> np.ndarray:
+        """The weighted mean of the outcome; 0 in an empty cell."""
+        return ratio(self.sum(self.w * self.y), self.weight)
+
+    @cached_property
+    def n_eff(self) -> np.ndarray:
+        """Kish's effective size, the squared sum of the weights over the sum of their squares."""
+        return ratio(self.weight**2, self.sum(self.w**2))

@@ -1,0 +1,1 @@
+"""Design-based estimates: variances, intervals and design effects."""

@@ -1,0 +1,206 @@
+"""Design-based variances of standardised rates, for every group at once.
+
+A group's rate is ``sum(shares * rate)`` over its cells. Groups are domains of the whole design:
+a PSU with none of a group's members still counts, as a zero.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from prevlib.data.cells import Cells, ratio
+from prevlib.data.values import rows_text
+from prevlib.errors import InputError, listing
+
+
+@dataclass(frozen=True)
+class Spread:
+    """A covariance matrix between groups, held as ``terms.T @ diag(signs) @ terms``."""
+
+    terms: sparse.csc_array
+    signs: np.ndarray
+
+    @cached_property
+    def variance(self) -> np.ndarray:
+        """Each group's variance."""
+        squares = self.terms.power(2)
+        variance = self.signs @ squares
+        # What is left of a sum that cancels is rounding error.
+        return np.where(variance > 1e-12 * (np.abs(self.signs) @ squares) + 1e-28, variance, 0)
+
+    def covariance(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        """Return the covariance of each pair of groups."""
+        return (self.terms.T @ sparse.diags_array(self.signs) @ self.terms).toarray()[first, second]
+
+
+def _summed(
+    values: np.ndarray, row: np.ndarray, group: np.ndarray, shape: tuple[int, int]
+) -> sparse.csc_array:
+    return sparse.coo_array((values, (row, group)), shape).tocsc()
+
+
+@dataclass(frozen=True)
+class Clusters:
+    """A stratified sample of PSUs."""
+
+    psu: np.ndarray  # of each row; -1 if unknown
+    stratum: np.ndarray  # of each PSU
+    fraction: np.ndarray  # the sampling fraction in each stratum
+    lone_rule: str | None = None
+    clustered: bool = True
+    lone: tuple[str, ...] = ()  # the strata with one PSU
+
+    @cached_property
+    def count(self) -> np.ndarray:
+        """The number of PSUs in each stratum."""
+        return np.bincount(self.stratum)
+
+    def check(self, rows: np.ndarray) -> None:
+        """Refuse a design that cannot give these rows a variance."""
+        if (unplaced := rows & (self.psu < 0)).any():
+            raise InputError(f"The stratum or PSU is missing in {rows_text(unplaced)}.")
+        if self.lone and not self.lone_rule and len(self.stratum) > 1:
+            raise InputError(
+                f"These strata have only one PSU: {listing(self.lone)}. If the file was cut down to "
+                "a subgroup, use the whole file and 'population'. Otherwise set 'lone_psu' to "
+                "centre (conservative), certainty (adds no variance) or average."
+            )
+
+    def _totals(
+        self, cells: Cells, values: np.ndarray
+    ) -> tuple[sparse.csc_array, sparse.csc_array]:
+        """Sum values by (PSU, group) and by (stratum, group)."""
+        by_psu = _summed(
+            values, self.psu[cells.rows], cells.group, (len(self.stratum), cells.shape[0])
+        )
+        return by_psu, self._by_stratum(by_psu)
+
+    def _by_stratum(self, by_psu: sparse.csc_array) -> sparse.csc_array:
+        entries = by_psu.tocoo()
+        shape = len(self.count), by_psu.shape[1]
+        return _summed(entries.data, self.stratum[entries.row], entries.col, shape)
+
+    def df(self, cells: Cells) -> np.ndarray:
+        """Return PSUs minus strata, counting those that hold members of each group."""
+        psus, strata = self._totals(cells, np.ones(len(cells.rows)))
+        return np.diff(psus.indptr) - np.diff(strata.indptr)
+
+    def crowding(self, cells: Cells, w: np.ndarray) -> np.ndarray:
+        """Return how many others of their group share the average respondent's PSU."""
+        squares = self._totals(cells, w)[0].power(2).sum(0)
+        return np.maximum(ratio(squares, cells.sum(w**2).sum(1)) - 1, 0)
+
+    def of_total(self, cells: Cells, scores: np.ndarray) -> Spread:
+        """Return the spread of each group's sum of ``scores``, which add up to zero."""
+        count, lone = self.count, self.count == 1
+        scale = (1 - self.fraction) * np.where(
+            lone, self.lone_rule == "centre", count / np.maximum(count - 1, 1)
+        )
+        terms = sparse.vstack(self._totals(cells, scores), format="csc")
+        if self.lone_rule == "average":  # over the strata that hold the group, as in R
+            present = (self._totals(cells, np.ones(len(scores)))[1] > 0).astype(float)
+            usable = (~lone | (self.fraction == 1)) @ present
+            terms = terms @ sparse.diags_array(np.sqrt(ratio(present.sum(0), usable)))
+        return Spread(terms.tocsc(), np.r_[scale[self.stratum], -scale * ~lone / count])
+
+    def spread(self, cells: Cells, shares: np.ndarray, method: str) -> Spread:
+        """Return the spread of the rates by ``taylor`` linearisation or the ``jackknife``."""
+        residual = cells.w * (cells.y - cells.rate.flat[cells.flat])
+        if method == "taylor":
+            return self.of_total(cells, ratio(shares, cells.weight).flat[cells.flat] * residual)
+
+        # Deleting a PSU scales up the rest of its stratum. That changes a group in one way for
+        # all PSUs that hold none of it, and by something extra for those that do, so the cost
+        # follows the number of respondents and not PSUs times groups.
+        count, grid = self.count, cells.weight.size
+        pairs, at = np.unique(self.psu[cells.rows] * grid + cells.flat, return_inverse=True)
+        psu, flat = np.divmod(pairs, grid)
+        outer, within = np.unique(self.stratum[psu] * grid + flat, return_inverse=True)
+        stratum, outer_flat = np.divmod(outer, grid)
+        psu_sums = np.array([np.bincount(at, a) for a in (residual, cells.w)])
+        stratum_sums = np.array([np.bincount(within, a) for a in psu_sums])
+        boost = np.where(count > 1, count / np.maximum(count - 1, 1), 1)
+
+        def change(moved: np.ndarray, cell: np.ndarray) -> np.ndarray:
+            # A cell that a replicate empties keeps its full-sample rate.
+            before = cells.weight.flat[cell]
+            left = np.where(before + moved[1] > 1e-10 * before, before + moved[1], 0)
+            return shares.ravel()[cell] * ratio(moved[0], left)
+
+        gained = (boost[stratum] - 1) * stratum_sums
+        common = change(gained, outer_flat)
+        extra = change(gained[:, within] - boost[stratum][within] * psu_sums, flat) - common[within]
+        groups, size = cells.shape
+        extras = _summed(extra, psu, flat // size, (len(self.stratum), groups))
+        sums = self._by_stratum(extras)
+        means = _summed(common * count[stratum], stratum, outer_flat // size, (len(count), groups))
+
+        scale = (1 - self.fraction) * (count - 1) / count
+        lone = (count == 1) & (self.fraction < 1)
+        if self.lone_rule == "centre":
+            scale[lone] = (len(count) - 1) / len(count)
+        elif self.lone_rule == "average":
+            scale *= len(self.stratum) / max(len(self.stratum) - lone.sum(), 1)
+        terms = sparse.vstack([extras, sums, means + sums], format="csc")
+        return Spread(terms, np.r_[scale[self.stratum], -scale / count, scale / count])
+
+
+@dataclass(frozen=True)
+class ReplicateWeights:
+    """Replicate weights that came with the survey, shaped (row, replicate)."""
+
+    weights: np.ndarray
+    scales: np.ndarray
+    about_mean: bool
+    stated_df: int | None
+    clustered: bool = True
+
+    def check(self, rows: np.ndarray) -> None:
+        """Refuse missing replicate weights in these rows."""
+        if (missing := rows & np.isnan(self.weights).any(1)).any():
+            raise InputError(f"A replicate weight is missing in {rows_text(missing)}.")
+
+    def df(self, cells: Cells) -> np.ndarray:
+        """Return the rank of each group's replicate weights less one, as R does."""
+        sizes = cells.n.sum(1)
+        if self.stated_df:
+            return np.clip(sizes - 1, 0, self.stated_df)
+        ranks = []
+        for rows in np.split(
+            cells.rows[np.argsort(cells.group, kind="stable")], np.cumsum(sizes)[:-1]
+        ):
+            block = self.weights[rows]
+            gram = block.T @ block if len(block) > block.shape[1] else block @ block.T
+            ranks.append(
+                np.linalg.matrix_rank(gram, rtol=1e-12, hermitian=True) if len(rows) else 0
+            )
+        return np.maximum(np.array(ranks) - 1, 0)
+
+    def crowding(self, cells: Cells, w: np.ndarray) -> np.ndarray:
+        """The PSUs are hidden, so every group counts as equally crowded."""
+        return np.ones(cells.shape[0])
+
+    def _sums(self, cells: Cells, values: np.ndarray, into: np.ndarray, size: int) -> np.ndarray:
+        return (
+            sparse.csr_array((values, (into, cells.rows)), (size, len(self.weights))) @ self.weights
+        )
+
+    def of_total(self, cells: Cells, scores: np.ndarray) -> Spread:
+        """Return the spread of each group's sum of ``scores``, which add up to zero."""
+        changes = self._sums(cells, scores / cells.w, cells.group, cells.shape[0])
+        return Spread(sparse.csc_array(changes.T), self.scales)
+
+    def spread(self, cells: Cells, shares: np.ndarray, method: str) -> Spread:
+        """Return the spread of the rates over the replicates, whatever the ``method``."""
+        residual, weight = (
+            self._sums(cells, values, cells.flat, cells.weight.size).reshape(*cells.shape, -1)
+            for values in (cells.y - cells.rate.flat[cells.flat], np.ones(len(cells.y)))
+        )
+        # A cell that a replicate empties keeps its full-sample rate.
+        changes = (shares[..., None] * ratio(residual, weight)).sum(1)
+        if self.about_mean:
+            held = weight.any(1)
+            changes -= held * ratio(changes.sum(1), held.sum(1))[:, None]
+        return Spread(sparse.csc_array(changes.T), self.scales)
