@@ -1,0 +1,7 @@
+"""``python -m prevlib``."""
+
+import sys
+
+from prevlib.cli import main
+
+sys.exit(main())

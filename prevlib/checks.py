@@ -1,0 +1,76 @@
+"""Two checks of the pooled model on one's own data: does it fit, and does its prior matter?"""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from prevlib.design.effect import effective_sizes
+from prevlib.methods import Task, pooled_draws, run_pooled
+from prevlib.model.pooled_prior import PooledPrior
+from prevlib.result import Result
+
+PRIORS = {
+    "default": PooledPrior(),
+    "groups half as different": PooledPrior().widened(0.5),
+    "groups twice as different": PooledPrior().widened(2),
+    "freer shared curve": replace(PooledPrior(), slope=1.5, bend=1.5, sex=1.0, overall=6.0),
+}
+
+
+def _answered(result: Result) -> list[tuple[Task, pd.DataFrame]]:
+    """Pair each outcome that has respondents with a frame of its groups."""
+    return [
+        (
+            task,
+            pd.DataFrame(
+                [(name, *group) for group in task.domain.groups], columns=["outcome", *result.by]
+            ),
+        )
+        for name, task in result.tasks.items()
+        if len(task.domain.cells.rows) and not task.domain.withheld
+    ]
+
+
+def predictive_check(result: Result) -> pd.DataFrame:
+    """Compare each group's data with data simulated from the pooled model's posterior.
+
+    ``p_level`` is the chance of a higher overall rate than was seen, and ``p_shape`` of a
+    rougher age and sex pattern. A value near 0 or 1 marks a group that the model fits badly.
+    """
+    parts = []
+    for task, frame in _answered(result):
+        cells, rng = task.domain.cells, task.rng("check")
+        sizes = effective_sizes(cells, task.plan)
+        mu = pooled_draws(task.domain, sizes, cells.shape[:1], draws=1600, seed=rng)
+        chances = []
+        for rates, seen, size in zip(mu.astype(float).clip(1e-12, 1 - 1e-12), cells.rate, sizes):
+            people = np.ceil(size.round(6)).astype(int)[:, None]
+            again = rng.binomial(people, rates) / np.maximum(people, 1)
+            (level, shape), (new_level, new_shape) = (
+                (size @ y, size @ ((y - rates) ** 2 / (rates * (1 - rates))))
+                for y in (seen[:, None], again)
+            )
+            gaps = np.round([new_level - level, new_shape - shape], 9)
+            chances.append(
+                (np.sign(gaps).mean(1) + 1) / 2 if size.any() else [np.nan] * 2
+            )  # ties count half
+        parts.append(frame.join(pd.DataFrame(chances, columns=["p_level", "p_shape"])))
+    return pd.concat(parts, ignore_index=True)
+
+
+def prior_sensitivity(result: Result) -> pd.DataFrame:
+    """Refit the pooled model under other priors.
+
+    ``shift`` is each estimate's distance from the default's, in the default's standard errors.
+    """
+    parts = []
+    for task, frame in _answered(result):
+        fits = {name: run_pooled(task, prior).rows for name, prior in PRIORS.items()}
+        for name, rows in fits.items():
+            shift = (rows["estimate"] - fits["default"]["estimate"]) / fits["default"]["se"]
+            values = {column: rows[column][:-1] for column in ("estimate", "lower", "upper")}
+            parts.append(
+                frame.assign(prior=name, **values, shift=shift[:-1])[task.domain.cells.n.any(1)]
+            )
+    return pd.concat(parts, ignore_index=True)
