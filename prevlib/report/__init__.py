@@ -1,0 +1,1 @@
+"""The book: what its chapters call, and what builds them into a site."""
