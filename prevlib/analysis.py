@@ -97,10 +97,8 @@ def estimate(
         pd.DataFrame({name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
         for parts in zip(*frames)
     )
-    joint = {
-        (task.name, method): each.joint
-        for (task, method), each in zip(jobs, found)
-        if each.rows.get("estimate") is not None
+    joint: dict[tuple[str, str], Any] = {
+        (task.name, method): each.joint for (task, method), each in zip(jobs, found) if each.rows
     }
     return Result(
         table, by_age, by_names, survey, analysis, {task.name: task for task in tasks}, joint

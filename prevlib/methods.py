@@ -220,26 +220,29 @@ def run_pooled(task: Task, prior: PooledPrior = PooledPrior()) -> Estimates:
     makeup = ratio(makeup, makeup.sum(0))
     found = _model_estimates(task, mu, sizes, makeup * domain.shares(merged))
 
-    rows, answered = found.rows, np.flatnonzero(cells.n.any(1))
-    own = np.full((len(mu), mu.shape[-1]), np.nan)
-    inputs = [_settled(a) for a in (domain.shares(cells), cells.rate, sizes)]
-    for at in answered:
-        own[at] = own_level_draws(mu[at], *(a[at] for a in inputs), rng)
-    limits = own_level_interval(
-        *(a[answered] for a in (own, rows["estimate"], *inputs[1:])), analysis.level
-    )
-    rows["lower"][answered], rows["upper"][answered] = limits
+    def own_level(cells: Cells, mu: np.ndarray, sizes: np.ndarray, offset: int) -> np.ndarray:
+        """Replace the intervals of the rows from ``offset`` on, and return their draws."""
+        own, answered = np.full((len(mu), mu.shape[-1]), np.nan), np.flatnonzero(cells.n.any(1))
+        shares, rate, sizes = (_settled(a) for a in (domain.shares(cells), cells.rate, sizes))
+        for at in answered:
+            own[at] = own_level_draws(mu[at], shares[at], rate[at], sizes[at], rng)
+        rows, at_rows = found.rows, offset + answered
+        rows["lower"][at_rows], rows["upper"][at_rows] = own_level_interval(
+            own[answered],
+            rows["estimate"][at_rows],
+            rate[answered],
+            sizes[answered],
+            analysis.level,
+        )
+        return own
 
+    own = own_level(cells, mu, sizes, 0)
     # Groups may share PSUs, so the total has a design effect of its own.
     total_sizes = effective_sizes(merged, task.plan)
     total_mu = np.einsum("gk,gkd->kd", makeup.astype(mu.dtype), mu)[None]
-    inputs = [_settled(a) for a in (domain.shares(merged), merged.rate, total_sizes)]
-    total = own_level_draws(total_mu, *inputs, rng)
-    rows["lower"][-1:], rows["upper"][-1:] = own_level_interval(
-        total, rows["estimate"][-1:], *inputs[1:], analysis.level
-    )
-    rows["se"][-1], rows["n_eff"][-1] = total.std(), total_sizes.sum()
-    return Estimates(rows, found.cells, own)
+    total = own_level(merged, total_mu, total_sizes, len(mu))
+    found.rows["se"][-1], found.rows["n_eff"][-1] = total.std(), total_sizes.sum()
+    return Estimates(found.rows, found.cells, own)
 
 
 METHODS: dict[str, Callable[[Task], Estimates]] = {

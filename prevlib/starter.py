@@ -78,7 +78,8 @@ def write_starter(data: Path, out: Path) -> None:
         lines.append(f"{role}: {_quoted(found[0])}  # {meaning}")
         if role == "sex" and min(map(sex_of, column.shown), default=0) < 0:
             lines.append(
-                f"# sex_codes: {{male: [CODE], female: [CODE]}}  # REQUIRED; the file has {_codes(column)}"
+                f"# sex_codes: {{male: [CODE], female: [CODE]}}  # REQUIRED; the file has "
+                f"{_codes(column)}"
             )
 
     few = {name: column for name, column in columns.items() if 0 < len(column.distinct) <= 12}
@@ -93,7 +94,8 @@ def write_starter(data: Path, out: Path) -> None:
         "# lone_psu: centre  # if a stratum has one PSU: centre, certainty or average",
         "# missing: {COLUMN: [999]}  # codes that mean no answer",
         "",
-        f"by: [{_quoted(named[0]) if named else ''}]  # the groups; candidates: {listing(groups) or 'none'}",
+        f"by: [{_quoted(named[0]) if named else ''}]  # the groups; candidates: "
+        f"{listing(groups) or 'none'}",
         "standard: us2000_census  # or us2000_standard, who_world, europe2013, none, or a file",
         "# ages: 20-74  # the ages that were surveyed; 18+ by default",
         "# population: {COLUMN: [VALUE]}  # estimate only for these people",
@@ -101,7 +103,8 @@ def write_starter(data: Path, out: Path) -> None:
         "outcomes:",
         *(f"  {_quoted(name)}: {{label: {_quoted(name)}}}" for name in yes_no),
         *(
-            f"  # {_quoted(name)}: {{cases: [], noncases: [], missing: []}}  # has {_codes(few[name])}"
+            f"  # {_quoted(name)}: {{cases: [], noncases: [], missing: []}}  # has "
+            f"{_codes(few[name])}"
             for name in groups
         ),
         "  # SCORE: {at_least: 10}",

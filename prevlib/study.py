@@ -126,7 +126,7 @@ class Study:
         """The files that the results depend on."""
         standard = self.analysis.standard
         own = isinstance(standard, str | Path) and key(standard) not in BUILT_IN
-        return [Path(name).expanduser() for name in [*self.report.data, *[str(standard)] * own]]
+        return [path.expanduser() for path in self.report.data + [Path(str(standard))] * own]
 
     @property
     def is_example(self) -> bool:
@@ -150,16 +150,16 @@ class Study:
             return value.name if isinstance(value, Path) else text(value)
 
         standard = self.analysis.standard
-        found = (
+        found: dict[str, Any] = (
             dict(self.report)
             | dict(self.design)
             | dict(self.analysis)
-            | {"about": None, "methods": None}
+            | {"about": None, "methods": None, "outcomes": None}
         )
         found["standard"] = (
             "a frame" if isinstance(standard, DataFrame) else Path(standard or "none")
         )
-        found |= {f"outcomes.{name}": outcome for name, outcome in found.pop("outcomes").items()}
+        found |= {f"outcomes.{name}": outcome for name, outcome in self.analysis.outcomes.items()}
         return [
             (name, written(value)) for name, value in found.items() if value not in (None, {}, [])
         ]

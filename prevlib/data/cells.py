@@ -15,7 +15,8 @@ def ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
 class Cells:
     """Respondents sorted into a grid of groups and cells. Sums are shaped (group, cell).
 
-    >>> cells = Cells(*np.array([[0, 1], [0, 0], [0, 0]]), np.array([1., 0]), np.array([3., 1]), (1, 1))
+    >>> zeros, y, w = np.zeros(2, int), np.array([1.0, 0.0]), np.array([3.0, 1.0])
+    >>> cells = Cells(np.arange(2), zeros, zeros, y, w, shape=(1, 1))
     >>> cells.rate, cells.n_eff
     (array([[0.75]]), array([[1.6]]))
     """

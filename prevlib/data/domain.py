@@ -89,8 +89,10 @@ def find_groups(survey: Survey, analysis: Analysis) -> Groups:
 def _check_count(groups: int, rows: int, by: list[str]) -> None:
     if groups > MAX_GROUPS or groups > max(50, 0.8 * rows):
         raise InputError(
-            f"Grouping by {listing(by)} makes {groups:,} or more groups from {rows:,} rows. The limit is "
-            f"{MAX_GROUPS:,} groups, and fewer than four for every five rows. Is that an identifier?"
+            f"Grouping by {listing(by)} makes {groups:,} or more groups from {rows:,} rows. The "
+            "limit is "
+            f"{MAX_GROUPS:,} groups, and fewer than four for every five rows. Is that an "
+            "identifier?"
         )
 
 
@@ -107,7 +109,7 @@ def select(
         )
     w, span = survey.weights(weight_name), outcome.ages or analysis.ages
     bands = analysis.own_bands(span) or survey.ages.default_bands(span)
-    band, counts = survey.ages.band_index(bands), standard and standard.regrouped(bands)
+    band, counts = survey.ages.band_index(bands), standard.regrouped(bands) if standard else None
 
     left_out, inside = {}, np.ones(len(survey), bool)
 

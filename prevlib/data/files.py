@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 
@@ -15,7 +15,7 @@ from prevlib.errors import InputError, unknown
 
 Labels = Mapping[str, Mapping[object, object]]
 Opened = tuple[list[str], Callable[[Sequence[int]], list[pd.Series]], Labels]
-Source = pd.DataFrame | str | PathLike[str]
+Source: TypeAlias = pd.DataFrame | str | PathLike[str]
 
 MAX_ROWS = 20_000_000
 _READSTAT = {".dta": "dta", ".sav": "sav", ".zsav": "sav", ".xpt": "xport", ".sas7bdat": "sas7bdat"}
@@ -189,7 +189,7 @@ def _statistical(path: Path, kind: str, encoding: str | None) -> Opened:
 def _workbook(path: Path, wanted: Sequence[str], sheet: str | None, decimal: str | None) -> Opened:
     from python_calamine import CalamineWorkbook
 
-    with CalamineWorkbook.from_path(path) as book:
+    with CalamineWorkbook.from_path(path, load_merged_cells=False) as book:
         if sheet is not None and sheet not in book.sheet_names:
             raise unknown("sheet", sheet, book.sheet_names)
         sheets = {

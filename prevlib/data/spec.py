@@ -40,7 +40,9 @@ def as_mapping(value: Any) -> Any:
         return {name: options or {} for name, options in value.items()}
     if not isinstance(value := as_list(value), list | tuple | pd.Index):
         return value
-    entries = [as_mapping(item) if isinstance(item, Mapping) else {item: {}} for item in value]
+    entries: list[Any] = [
+        as_mapping(item) if isinstance(item, Mapping) else {item: {}} for item in value
+    ]
     return {name: options for entry in entries for name, options in entry.items()}
 
 
@@ -205,7 +207,7 @@ class Analysis(Options):
     tau_scale: Positive = 1.0
 
     def own_bands(self, span: Band | None) -> list[Band] | None:
-        """Return the user's age bands, cut to ``span``. They are labels, or each band's first age."""
+        """Return the user's age bands, given as labels or first ages, cut to ``span``."""
         if self.age_bands is None:
             return None
         bands = [_span(label) for label in self.age_bands]

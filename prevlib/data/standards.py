@@ -14,7 +14,9 @@ from prevlib.errors import InputError, listing, unknown
 
 RESOURCES = Path(__file__).parents[1] / "resources"
 BUILT_IN = {
-    "us2000_census": "the 2000 US Census population (US Census Bureau, 1 April 2000 estimates base)",
+    "us2000_census": (
+        "the 2000 US Census population (US Census Bureau, 1 April 2000 estimates base)"
+    ),
     "us2000_standard": "the 2000 US standard population (NCI SEER single-age standard 205)",
     "who_world": "the WHO 2000-2025 world standard population (NCI SEER single-age standard 012)",
     "europe2013": "the 2013 European standard population (Eurostat)",
@@ -50,10 +52,11 @@ class Standard:
         inside = np.array(
             [[b.first <= s.first and s.last <= b.last for b in bands] for s in self.bands]
         )
-        if coarse := [s for s, fits in zip(self.bands, inside.any(1)) if s in used and not fits]:
+        if coarse := [s for s, fits in zip(self.bands, inside.sum(1)) if s in used and not fits]:
             raise InputError(
                 f"The standard's bands {listing(coarse)} are coarser than the analysis's "
-                f"({listing(bands, 30)}), or cut across them. Set 'age_bands' to follow the standard's."
+                f"({listing(bands, 30)}), or cut across them. Set 'age_bands' to follow the "
+                "standard's."
             )
         if not (counts := self.counts @ inside).sum():
             raise InputError(f"The standard has no people aged {Band(first, last)}.")
@@ -110,7 +113,7 @@ def load_standard(source: Source) -> Standard:
     keep &= np.array(list(map(bool, words))) | ~np.isnan(counts).all(0)
     words, counts = [word for word, kept in zip(words, keep) if kept], counts[:, keep]
     if not (counts >= 0).all():
-        at = [word for word, fine in zip(words, (counts >= 0).all(0)) if not fine]
+        at = [word for word, least in zip(words, counts.min(0)) if not least >= 0]
         raise InputError(f"The standard's count is missing or negative at ages {listing(at)}.")
     bands = _bands(words)
     if sex is None:

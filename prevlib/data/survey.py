@@ -174,7 +174,8 @@ class Survey:
             if (bad := (low != high) | ~((fraction >= 0) & (fraction <= 1))).any():
                 raise InputError(
                     f"{design.fpc!r} must give each stratum one value: its number of PSUs in the "
-                    f"population, or its sampling fraction. See strata {listing(np.array(names)[bad])}."
+                    "population, or its sampling fraction. See strata "
+                    f"{listing(np.array(names)[bad])}."
                 )
         lone = [names[at] for at in np.flatnonzero((counts == 1) & (fraction < 1))]
         return Clusters(psu, stratum_of, fraction, design.lone_psu, bool(design.psu), tuple(lone))
@@ -193,7 +194,8 @@ class Survey:
         count = len(names)
         if count < 2 or len(spec.scales or [1]) not in (1, count):
             raise InputError(
-                f"replicate_weights: found {count} columns; 2 or more are needed, with one scale each."
+                f"replicate_weights: found {count} columns; 2 or more are needed, with one scale "
+                "each."
             )
         usual = {
             "brr": 1 / count,
@@ -211,7 +213,8 @@ class Survey:
             weights = weights * full[:, None]
             if not 0.67 < np.nansum(weights) / count / np.nansum(full) < 1.5:
                 raise InputError(
-                    f"The replicate weights are {ratio:.3g} times the size of {self.design.weight!r}: "
+                    f"The replicate weights are {ratio:.3g} times the size of "
+                    f"{self.design.weight!r}: "
                     "they are neither replicates of it nor factors to multiply it by."
                 )
         return ReplicateWeights(weights, scales, spec.centre == "mean", spec.df)

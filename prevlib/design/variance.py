@@ -63,7 +63,8 @@ class Clusters:
             raise InputError(f"The stratum or PSU is missing in {rows_text(unplaced)}.")
         if self.lone and not self.lone_rule and len(self.stratum) > 1:
             raise InputError(
-                f"These strata have only one PSU: {listing(self.lone)}. If the file was cut down to "
+                f"These strata have only one PSU: {listing(self.lone)}. If the file was cut down "
+                "to "
                 "a subgroup, use the whole file and 'population'. Otherwise set 'lone_psu' to "
                 "centre (conservative), certainty (adds no variance) or average."
             )

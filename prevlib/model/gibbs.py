@@ -6,7 +6,8 @@ from numpy.typing import ArrayLike
 from prevlib.errors import InputError
 from prevlib.model.likelihood import checked, log_likelihood
 from prevlib.model.links import get_link
-from prevlib.model.meng import Posterior, Seed
+from prevlib.model.meng import Posterior
+from prevlib.model.noise import Seed, generator
 from prevlib.model.priors import Prior, age_basis
 
 
@@ -20,6 +21,7 @@ def gibbs(
     chains: int = 5,
     steps: int = 20_000,
     warm_up: int = 4000,
+    thin: int = 1,
     seed: Seed = 1,
     printed_step_2: bool = False,
     min_ess: float | None = 100,
@@ -33,8 +35,9 @@ def gibbs(
         link: ``logit``, ``probit``, ``cloglog`` or ``loglog``.
         prior: The paper's prior, or a variation.
         chains: The paper ran five.
-        steps: Steps kept from each chain.
+        steps: Steps in each chain, after the warm-up.
         warm_up: Steps dropped first, while the Metropolis step sizes are tuned.
+        thin: Keep one step in this many.
         seed: The same seed gives the same draws.
         printed_step_2: Use step 2 as the paper prints it, which has the wrong target.
         min_ess: The effective size that the chains must reach. ``None`` returns them unchecked.
@@ -43,7 +46,7 @@ def gibbs(
         ConvergenceError: If the chains have not converged.
     """
     rate, n_eff = checked(rate, n_eff)
-    transform, basis, rng = get_link(link), age_basis(age), np.random.default_rng(seed)
+    transform, basis, rng = get_link(link), age_basis(age), generator(seed)
     if rate.shape != basis.shape[:1] or rate.ndim != 1:
         raise InputError("gibbs fits one data set, with one rate, n_eff and age for each band.")
     bands, terms = basis.shape
@@ -53,7 +56,7 @@ def gibbs(
     tau = rng.uniform(0.2, 3, (chains, 1))
     fit = log_likelihood(transform.log_rates(xi), rate, n_eff)
     step_size = 1 / np.sqrt(1 + n_eff / 10)
-    kept = np.empty((chains, steps, bands + 1 + terms))
+    kept = np.empty((chains, -(-steps // thin), bands + 1 + terms))
 
     for step in range(-warm_up, steps):
         # Step 1: the curve, given xi and tau. A conjugate normal update.
@@ -80,8 +83,8 @@ def gibbs(
 
         if step < 0:
             step_size *= np.exp(0.02 * (accept.mean(0) - 0.44))
-        else:
-            kept[:, step] = np.hstack([xi, tau, u])
+        elif step % thin == 0:
+            kept[:, step // thin] = np.hstack([xi, tau, u])
 
     mu = transform.inverse(kept[..., :bands])
     posterior = Posterior(mu, kept[..., bands], kept[..., bands + 1 :], basis, prior.beta0)

@@ -43,6 +43,7 @@ def _cloglog(xi: Array) -> tuple[Array, Array]:
     # The cap keeps log(1 - mu) finite, so that a band with no non-cases adds 0 and not NaN.
     hazard = np.exp(np.minimum(xi, 300))
     log_rate = np.log(-np.expm1(-np.maximum(hazard, 1e-300)))
+    log_rate = np.where(hazard > 5, np.log1p(-np.exp(-np.maximum(hazard, 5))), log_rate)
     return np.where(xi < -40, xi, log_rate), -hazard
 
 

@@ -16,10 +16,9 @@ from prevlib.model import diagnostics
 from prevlib.model.diagnostics import CHAINS, Diagnostics, diagnose, draws_per_chain
 from prevlib.model.likelihood import checked, log_likelihood
 from prevlib.model.links import Array, Link, get_link
+from prevlib.model.noise import Seed, generator
 from prevlib.model.priors import Prior, age_basis
 from prevlib.model.proposal import Proposal, approximate
-
-Seed = int | np.random.Generator | None
 
 _WARM_UP = 25  # steps dropped from each chain
 _BATCH = 64  # data sets approximated together: enough to amortise NumPy, few enough for the cache
@@ -123,7 +122,7 @@ def fit(
     rates, sizes = rates.reshape(-1, bands), sizes.reshape(-1, bands)
 
     kept = np.empty((len(rates), bands + 1 + basis.shape[-1], CHAINS, length))
-    for index, rng in enumerate(np.random.default_rng(seed).spawn(len(rates))):
+    for index, rng in enumerate(generator(seed).spawn(len(rates))):
         if index % _BATCH == 0:
             batch = slice(index, index + _BATCH)
             proposals = approximate(rates[batch], sizes[batch], basis[batch], transform, prior)

@@ -1,8 +1,21 @@
-"""Standard normal noise, which is a large share of both samplers' work."""
+"""Seeds, and the normal noise that is a large share of the samplers' work."""
+
+import math
 
 import numpy as np
 
+from prevlib.errors import InputError
 from prevlib.model.links import Array
+
+Seed = int | np.random.Generator | None
+
+
+def generator(seed: Seed) -> np.random.Generator:
+    """Turn a seed into a generator. ``None`` gives different draws each time."""
+    try:
+        return np.random.default_rng(seed)
+    except (TypeError, ValueError):
+        raise InputError(f"seed must be a whole number, 0 or more, not {seed!r}.") from None
 
 
 def normal(rng: np.random.Generator, *shape: int) -> Array:
@@ -10,7 +23,7 @@ def normal(rng: np.random.Generator, *shape: int) -> Array:
 
     It vectorises, so it is about three times as fast as ``rng.standard_normal``.
     """
-    size = int(np.prod(shape))
+    size = math.prod(shape)
     half = (size + 1) // 2
     bits = rng.bit_generator.random_raw(half).view(np.uint32).reshape(2, half)
     radius, angle = uniform = bits.astype(np.float32)

@@ -12,11 +12,11 @@ from prevlib.model import diagnostics
 from prevlib.model.diagnostics import CHAINS, Diagnostics, diagnose, draws_per_chain
 from prevlib.model.likelihood import checked
 from prevlib.model.links import Array
-from prevlib.model.meng import Seed
+from prevlib.model.noise import Seed, generator
 from prevlib.model.pooled_chain import Chain
 from prevlib.model.pooled_prior import PooledPrior
 
-_WARM_UP, _MAX_THIN = 30, 200
+_MAX_THIN = 200
 _WORKING_SET = 60_000  # values in one of the chain's arrays, so that it stays in the cache
 
 
@@ -90,17 +90,17 @@ def fit_pooled(
         raise InputError(f"Each margin needs one value for each of the {groups} groups.")
     codes = [code for code in codes if 0 < code.max() < groups - 1]  # others add nothing
     rates, sizes = (a.reshape(-1, groups, sexes * bands) for a in (rates, sizes))
-    covariances, rng = prior.covariances(ages, sexes), np.random.default_rng(seed)
+    covariances, rng = prior.covariances(ages, sexes), generator(seed)
 
     asked = draws_per_chain(draws)
     length = 2 * -(-max(asked, int(min_ess)) // 2)
 
-    lanes = CHAINS * int(np.clip(length / 60, 2, 8 if rates[0].size > 200 else 16))
+    lanes = CHAINS * int(np.clip(length / 31, 2, np.clip(2100 / rates[0].size, 8, 32)))
 
     def sample(chosen: slice) -> PooledPosterior:
         rate, n_eff = rates[chosen], sizes[chosen]
         chain = Chain(rate, n_eff, covariances, codes, prior, lanes, rng)
-        chain.warm_up(_WARM_UP)
+        chain.warm_up()
         run, thin = _run(chain, length, 1), 1
         if len(rate) > 1:
             for at in np.flatnonzero(~_converged(run.diagnostics, min_ess)):
@@ -111,6 +111,11 @@ def fit_pooled(
             if thin > _MAX_THIN:
                 raise report.failure("Merge the smallest groups, or use method 'direct'.")
             thin *= 2
+            if thin > 2 or report.rhat.max() > 1.05:
+                chain.warm_up()
+            if not report.rhat.max() < 1.1:  # the draws so far are not worth keeping
+                run = _run(chain, length, thin)
+                continue
             more = _run(chain, length // 2, thin)
             for old, new in ((run.mu, more.mu), (run.scales, more.scales)):
                 old[:] = np.concatenate([old[..., ::2], new], axis=-1)

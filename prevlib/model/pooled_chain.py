@@ -1,92 +1,26 @@
 """Metropolis-Hastings moves for the pooled model, on many short chains (lanes) at once.
 
-Each cell's likelihood is approximated by a Gaussian site. Under that approximation a group's
-level and shape, given everything else, are a known linear function of standard normals ``z``.
-The chain moves ``z`` and not the level and shape themselves, so when the curve or a scale moves,
-every group follows it as the data require. Each move is accepted on the exact posterior density:
-poor sites cost speed, never correctness.
-
-Arrays are shaped ``(data set, group, cell, lane)``, with length 1 on any axis they do not vary on.
+The chain moves each group's ``z`` (see ``pooled_sites``) and not its level and shape themselves.
+So when the curve or a scale moves, every group follows as its data require. Each move is accepted
+on the exact posterior density: poor sites cost speed, never correctness.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse, special
+from scipy import sparse
 
 from prevlib.model.diagnostics import CHAINS
-from prevlib.model.likelihood import log_likelihood
-from prevlib.model.links import LINKS, Array
+from prevlib.model.likelihood import logit_log_likelihood
+from prevlib.model.links import Array
 from prevlib.model.noise import normal
 from prevlib.model.pooled_prior import MARGIN_DF, PooledPrior
+from prevlib.model.pooled_sites import CELL, GROUP, Conditional, Sites, dot, first_guess, total
 
-_GROUP, _CELL = 1, 2
-_BEND = 0.05
-
-
-def _total(values: Array, axis: int | tuple[int, ...] = _CELL) -> Array:
-    return values.sum(axis, keepdims=True)
-
-
-def _dot(a: Array, b: Array) -> Array:
-    return np.einsum("dgkl,dgkl->dgl", a, b)[:, :, None]
-
-
-def _bend(z: Array) -> tuple[Array, Array]:
-    """Give normal noise heavier tails, where a chain would stick. Also return the Jacobian."""
-    return z * (1 - 2 * _BEND + _BEND * z * z), 1 - 2 * _BEND + 3 * _BEND * z * z
-
-
-class Sites:
-    """Gaussian sites, in the axes where both they and the shape's prior are diagonal."""
-
-    def __init__(self, precision: Array, shift: Array, shape_root: Array) -> None:
-        strength, turn = np.linalg.eigh(shape_root.T @ (precision * shape_root))
-        axes, back = shape_root @ turn, turn.mT @ np.linalg.inv(shape_root)
-        tables = axes, back, np.maximum(strength, 0)[..., None], axes.mT @ shift, _total(back, -1)
-        self.axes, self.back, self.strength, self.shift, self.level = (
-            table.astype(precision.dtype) for table in tables
-        )
-
-    def pull(self, base: Array) -> Array:
-        """Return the sites' gradient at ``base``, the curve plus margins."""
-        return self.shift - self.strength * (self.back @ base)
-
-
-@dataclass
-class Conditional:
-    """A group's level and shape under the sites, given the scales (s, r)."""
-
-    sites: Sites
-    log_scales: Array
-
-    def __post_init__(self) -> None:
-        self.s, self.r = np.split(np.exp(self.log_scales), 2, axis=_CELL)
-        self.keep = 1 / (1 + self.sites.strength * self.r**2)
-        self.lever = self.keep * (self.sites.strength * self.sites.level)
-        self.information = self.sites.level.mT @ self.lever  # about the level
-        self.damping = 1 / (1 + self.information * self.s**2)
-
-    def score(self, pull: Array) -> Array:
-        """Return the gradient in the group's base level, with its level and shape integrated out."""
-        return self.damping * (self.sites.level.mT @ (self.keep * pull))
-
-    def gradient(self, pull: Array) -> Array:
-        """Return the same gradient for every cell's base, in the sites' axes."""
-        return self.keep * pull - self.lever * (self.s**2 * self.score(pull))
-
-    def place(self, pull: Array, z: Array) -> tuple[Array, Array]:
-        """Turn ``z`` into level plus shape; also return their log prior density times Jacobian."""
-        bent, stretch = _bend(z[:, :, :1])
-        level = self.s * self.score(pull) + np.sqrt(self.damping) * bent  # in units of s
-        root = np.sqrt(self.keep)
-        shape = self.r * (self.keep * pull - self.lever * (self.s * level)) + root * z[:, :, 1:]
-        density = (
-            _total(np.log(root))
-            + (np.log(self.damping * stretch**2) - level**2 - _dot(shape, shape)) / 2
-        )
-        return self.s * level + self.sites.axes @ (self.r * shape), density
+# A proposal keeps this share of the last step's noise. A negative share leans it to the other side
+# of the centre, which offsets the correlation that refusals bring.
+_LEAN, _SCALE_MEMORY = -0.2, 0.45
+_SCALE_EVERY, _MAX_STAGES = 3, 30
 
 
 class Chain:
@@ -103,77 +37,68 @@ class Chain:
         rng: np.random.Generator,
     ) -> None:
         # Single precision is twice as fast, and accurate until the log-likelihood gets large.
-        self.real = np.float32 if n_eff.sum(-1).max() < 20_000 else np.float64
-        self.rate, self.n_eff = (a[..., None].astype(self.real) for a in (rate, n_eff))
+        small = n_eff.sum(-1).max() < 20_000 and n_eff.sum((1, 2)).max() < 2_000_000
+        self.real: type[np.floating] = np.float32 if small else np.float64
+        self.cases: Array = (n_eff * rate)[..., None].astype(self.real)
+        self.n_eff: Array = n_eff[..., None].astype(self.real)
         self.prior, self.rng, self.lanes, self.margins = prior, rng, lanes, margins
         self.members = [sparse.eye_array(m.max() + 1, format="csc")[:, m] for m in margins]
-        self.curve_precision = np.linalg.inv(covariances[0])
+        self.curve_precision: Array = np.linalg.inv(covariances[0])
         self.shape_root = np.linalg.cholesky(covariances[1])
-        self.median, self.doubt, self.spread = (
-            np.array(pair, self.real)[:, None]
-            for pair in (np.log(prior.typical), prior.doubt, prior.spread)
-        )
-        sets, groups, cells = rate.shape
+        pairs: Array = np.array([np.log(prior.typical), prior.doubt, prior.spread], self.real)
+        self.median, self.doubt, self.spread = pairs[..., None]
+        self.stock: Array = np.empty(0)
+        self.steps, (sets, groups, cells) = 0, rate.shape
 
         # The lanes of one chain share a start, and the chains' starts are dispersed, so R-hat
-        # shows a warm-up that was too short (Margossian et al.'s nested R-hat).
+        # shows a warm-up that was too short (the idea of nested R-hat).
         start = np.repeat(self.noise(1, 2)[..., :CHAINS], lanes // CHAINS, axis=-1)
         self.typical = self.median + self.doubt * start
         self.log_scales = self.typical + self.spread * self.noise(groups, 2)
-        self.effects = [np.zeros((sets, m.shape[0], 1, lanes), self.real) for m in self.members]
+        # Where each group's scales are proposed, relative to the typical ones.
+        self.own_mean, self.own_sd = 0 * self.spread, 1.5 * self.spread
+        self.effects: list[Array] = [
+            np.zeros((sets, m.shape[0], 1, lanes), self.real) for m in self.members
+        ]
+        self.z = self.noise(groups, cells + 1).copy()
 
-        # The first sites are centred on each cell's rate, shrunk towards its row and column.
-        cases, both = self.n_eff * self.rate, (_GROUP, _CELL)
-        events = np.minimum(_total(cases, both), _total(self.n_eff - cases, both))
-        overall = (_total(cases, both) + 0.2) / (_total(self.n_eff, both) + 0.4)
-        guess = special.logit(overall)
-        for axis, weight in ((_GROUP, 2), (_CELL, 4), ((), 8)):
-            near = special.expit(np.clip(guess, -14, 14))
-            extra = weight / (near * (1 - near))
-            seen, size = _total(cases, axis), _total(self.n_eff, axis)
-            expected = _total(self.n_eff * near, axis)
-            guess = guess + np.log((seen + extra * near) / (expected + extra * near))
-            guess -= np.log(
-                (size - seen + extra * (1 - near)) / (size - expected + extra * (1 - near))
-            )
-        self.curve = guess.mean(_GROUP, keepdims=True) + np.zeros(lanes, self.real)
+        guess, both = first_guess(self.cases, self.n_eff), (GROUP, CELL)
+        events = np.minimum(total(self.cases, both), total(self.n_eff - self.cases, both))
+        self.curve: Array = guess.mean(GROUP, keepdims=True) + np.zeros(lanes, self.real)
         self.level_step = 2 / (1 + events)
-        self.scale_step = np.full_like(events, 0.8 / (1 + groups / 20) ** 0.5)
-        self.z = self.noise(groups, cells + 1)
-        self.fit_sites(special.expit(guess), guess)
+        self.scale_step = np.full_like(events, 1.2 / (1 + groups / 10) ** 0.5)
+        self.fit_sites(guess)
         self.move_curve(force=True)
 
     def noise(self, groups: int, cells: int) -> Array:
-        """Draw standard normals for every data set and lane."""
-        return normal(self.rng, len(self.rate), groups, cells, self.lanes).astype(
-            self.real, copy=False
-        )
+        """Draw standard normals for every data set and lane. They are made in bulk."""
+        size = len(self.cases) * groups * cells * self.lanes
+        if size > len(self.stock):
+            self.stock = normal(self.rng, size + 20_000).astype(self.real, copy=False)
+        drawn, self.stock = self.stock[:size], self.stock[size:]
+        return drawn.reshape(-1, groups, cells, self.lanes)
 
     def accepts(self, gain: Array) -> Array:
-        """Make the Metropolis-Hastings decision on a log ratio."""
-        return gain + self.rng.standard_exponential(gain.shape) > 0
+        """Make the Metropolis-Hastings decision on a log ratio: 1 to accept, and otherwise 0."""
+        return (self.rng.standard_exponential(gain.shape) > -gain).astype(self.real)
 
-    def fit_sites(self, mu: Array, eta: Array) -> None:
-        """Match the sites to the likelihood's average slope and curvature over these draws."""
-        precision = self.n_eff * (mu * (1 - mu)).mean(-1, keepdims=True)
-        slope = self.n_eff * (self.rate - mu.mean(-1, keepdims=True))
-        self.sites = Sites(
-            precision, slope + precision * eta.mean(-1, keepdims=True), self.shape_root
-        )
+    def fit_sites(self, eta: Array) -> None:
+        """Fit the sites to these draws of the logits, and choose the curve's directions."""
+        self.sites = Sites(self.cases, self.n_eff, eta, self.shape_root)
 
-        # Directions in which the curve's precision stays nearly diagonal as the scales vary.
+        # In these directions the curve's precision stays nearly diagonal as the scales vary.
         back, usual = self.sites.back.astype(float), self.log_scales.mean(-1, keepdims=True)
         matrices = []
         for change in ([[0.0], [0.0]], [[1.0], [0.3]]):
             given = Conditional(self.sites, usual + np.array(change))
             lever = back.mT @ given.lever * given.s * np.sqrt(given.damping)
             matrix = back.mT @ (given.keep * self.sites.strength * back) - lever @ lever.mT
-            matrices.append(self.curve_precision + _total(matrix, _GROUP))
+            matrices.append(self.curve_precision + total(matrix, GROUP))
         whiten = np.linalg.inv(np.linalg.cholesky(matrices[0])).mT
         directions = whiten @ np.linalg.eigh(whiten.mT @ matrices[1] @ whiten)[1]
-        self.prior_curvature = _total(directions * (self.curve_precision @ directions)).mT
-        self.directions = directions.astype(self.real)
-        self.loadings = (back @ directions).mT.astype(self.real, order="C")
+        self.prior_curvature = total(directions * (self.curve_precision @ directions)).mT
+        self.directions: Array = directions
+        self.loadings: Array = (back @ directions).mT.astype(self.real, order="C")
         self.squared_loadings = self.loadings**2 * self.sites.strength.mT
         self.eta, self.density = self.evaluate(
             Conditional(self.sites, self.log_scales), self.base()
@@ -181,18 +106,19 @@ class Chain:
 
     def base(self) -> Array:
         """Return the curve plus each group's margins."""
-        return self.curve + sum(e[:, m] for e, m in zip(self.effects, self.margins))
+        return sum((e[:, m] for e, m in zip(self.effects, self.margins)), self.curve)
 
     def evaluate(
-        self, given: Conditional, base: Array, pull: Array | None = None, z: Array | None = None
+        self,
+        given: Conditional,
+        base: Array,
+        forces: tuple[Array, Array] | None = None,
+        z: Array | None = None,
     ) -> tuple[Array, Array]:
         """Return the logits, and each group's exact log density in ``z``."""
-        pull = self.sites.pull(base) if pull is None else pull
-        eta, density = given.place(pull, self.z if z is None else z)
+        eta, density = given.place(forces or given.forces(base), self.z if z is None else z)
         eta += base
-        return eta, density + _total(
-            log_likelihood(LINKS["logit"].log_rates(eta), self.rate, self.n_eff)
-        )
+        return eta, density + logit_log_likelihood(eta, self.cases.mT, self.n_eff.mT)
 
     def settle(self, accept: Array, eta: Array, density: Array) -> None:
         """Keep the proposed logits where the move was accepted."""
@@ -201,42 +127,47 @@ class Chain:
 
     def curve_prior(self, curve: Array) -> tuple[Array, Array]:
         """Return the curve's log prior density and its gradient."""
-        offset = curve - self.prior.mean
-        gradient = -self.curve_precision @ offset
-        return _dot(offset, gradient) / 2, gradient
+        offset = curve.astype(float) - self.prior.mean
+        gradient = self.curve_precision @ -offset
+        return dot(offset, gradient) / 2, gradient
 
     def move_groups(self) -> None:
-        """Propose a new ``z`` and nearby scales for every group; each accepts on its own."""
+        """Propose a new ``z`` and nearby scales for every group. Each accepts on its own."""
         groups, cells = self.z.shape[1:3]
-        z, jolt = self.noise(groups, cells), self.spread * self.noise(groups, 2)
-        log_scales = self.typical + 0.8 * (self.log_scales - self.typical) + 0.6 * jolt
+        z = (1 - _LEAN**2) ** 0.5 * self.noise(groups, cells) + _LEAN * self.z
+        old = (self.log_scales - self.typical - self.own_mean) / self.own_sd
+        new = _SCALE_MEMORY * old + (1 - _SCALE_MEMORY**2) ** 0.5 * self.noise(groups, 2)
+        own = self.own_mean + self.own_sd * new
+        log_scales, change = self.typical + own, z - self.z
         eta, density = self.evaluate(Conditional(self.sites, log_scales), self.base(), z=z)
-        accept = self.accepts(density - self.density + (_dot(z, z) - _dot(self.z, self.z)) / 2)
-        self.z += accept * (z - self.z)
-        self.log_scales = np.where(accept, log_scales, self.log_scales)
+        scale_terms = (
+            new**2 - old**2 + ((self.log_scales - self.typical) ** 2 - own**2) / self.spread**2
+        )
+        accept = self.accepts(
+            density - self.density + (dot(change, z + self.z) + total(scale_terms)) / 2
+        )
+        self.z += accept * change
+        self.log_scales += accept * (log_scales - self.log_scales)
         self.settle(accept, eta, density)
 
         # The typical scales, given every group's own: a conjugate normal update.
         variance = 1 / (self.doubt**-2 + groups * self.spread**-2)
-        pull = self.median / self.doubt**2 + _total(self.log_scales, _GROUP) / self.spread**2
+        pull = self.median / self.doubt**2 + total(self.log_scales, GROUP) / self.spread**2
         self.typical = variance * pull + np.sqrt(variance) * self.noise(1, 2)
 
     def move_scales(self, tune: bool) -> None:
         """Random-walk all the scales together, and the overall level if cases are few."""
         jump = self.scale_step * self.doubt * self.noise(1, 2)
         lift = self.level_step * self.noise(1, 1)
-        eta, density = self.evaluate(
-            Conditional(self.sites, self.log_scales + jump), self.base() + lift
-        )
-        gain = _total(density - self.density, _GROUP)
-        gain -= _total(jump * (self.typical - self.median + jump / 2) / self.doubt**2)
+        given = Conditional(self.sites, self.log_scales + jump)
+        eta, density = self.evaluate(given, self.base() + lift)
+        gain = total(density - self.density, GROUP)
+        gain -= total(jump * (self.typical - self.median + jump / 2) / self.doubt**2)
         gain += self.curve_prior(self.curve + lift)[0] - self.curve_prior(self.curve)[0]
         accept = self.accepts(gain)
-        self.typical, self.log_scales = (
-            self.typical + accept * jump,
-            self.log_scales + accept * jump,
-        )
-        self.curve = self.curve + accept * lift
+        self.typical += accept * jump
+        self.log_scales += accept * jump
+        self.curve += accept * lift
         self.settle(accept, eta, density)
         if tune:
             self.scale_step *= np.exp(accept.mean(-1, keepdims=True) - 0.35)
@@ -244,26 +175,27 @@ class Chain:
     def move_curve(self, force: bool = False) -> None:
         """Propose the curve from its conditional under the sites: a Newton step, plus noise."""
         given, base = Conditional(self.sites, self.log_scales), self.base()
-        lever = self.loadings @ given.lever
-        curvature = self.squared_loadings @ given.keep - lever**2 * (given.s**2 * given.damping)
-        sd = (self.prior_curvature + np.maximum(_total(curvature, _GROUP), 0)) ** -0.5
+        lever = (self.loadings @ given.lever) * given.s
+        curvature = total(self.squared_loadings @ given.keep - lever**2 * given.damping, GROUP)
+        sd = 1 / np.sqrt(self.prior_curvature + np.maximum(curvature, 0))
 
-        def state(curve: Array, pull: Array) -> tuple[Array, Array]:
+        def state(curve: Array, forces: tuple[Array, Array]) -> tuple[Array, Array]:
             log_prior, gradient = self.curve_prior(curve)
-            from_groups = _total(self.loadings @ given.gradient(pull), _GROUP)
-            return log_prior, sd * (self.directions.mT @ gradient + from_groups)
+            from_groups = total(self.loadings @ forces[0] - lever * (given.s * forces[1]), GROUP)
+            return log_prior, (1 - lean) * sd * (self.directions.mT @ gradient + from_groups)
 
-        old_prior, old_drift = state(self.curve, self.sites.pull(base))
-        noise = self.noise(1, sd.shape[_CELL])
-        step = old_drift + noise
-        jump = self.directions @ (sd * step).astype(self.real)
-        pull = self.sites.pull(base + jump)
-        new_prior, new_drift = state(self.curve + jump, pull)
-        eta, density = self.evaluate(given, base + jump, pull)
-        gain = _total(density - self.density, _GROUP) + new_prior - old_prior
-        gain += _total(noise**2 - (step + new_drift) ** 2) / 2
-        accept = self.accepts(gain) | force
-        self.curve = self.curve + accept * jump
+        lean = 0 if force else _LEAN
+        old_prior, old_drift = state(self.curve, given.forces(base))
+        noise = self.noise(1, sd.shape[CELL])
+        step = old_drift + (1 - lean**2) ** 0.5 * noise
+        jump = (self.directions @ (sd * step)).astype(self.real)
+        forces = given.forces(base := base + jump)
+        new_prior, new_drift = state(self.curve + jump, forces)
+        eta, density = self.evaluate(given, base, forces)
+        gain = total(density - self.density, GROUP) + new_prior - old_prior
+        gain += total(noise**2 - (step + new_drift) ** 2 / (1 - lean**2)) / 2
+        accept = self.accepts(gain + (np.inf if force else 0))
+        self.curve += accept * jump
         self.settle(accept, eta, density)
 
     def move_margin(self, index: int) -> None:
@@ -275,42 +207,58 @@ class Chain:
             sums = self.members[index] @ values.swapaxes(0, 1).reshape(len(codes), -1)
             return sums.reshape(count, -1, 1, self.lanes).swapaxes(0, 1)
 
-        squares = MARGIN_DF * self.prior.margin**2 + _total(effect**2, _GROUP)
+        squares = MARGIN_DF * self.prior.margin**2 + total(effect**2, GROUP)
         precision = self.rng.chisquare(MARGIN_DF + count, squares.shape) / squares
 
         given, base = Conditional(self.sites, self.log_scales), self.base()
-        curvature = precision + by_value(given.information * given.damping)
-        drift = (by_value(given.score(self.sites.pull(base))) - precision * effect) / curvature**0.5
+        root = np.sqrt(precision + by_value(given.information * given.damping))
+        drift = (by_value(given.forces(base)[1]) - precision * effect) / root
         noise = self.noise(count, 1)
-        jump = ((drift + noise) / curvature**0.5).astype(self.real)
+        jump = ((drift + noise) / root).astype(self.real)
         eta, density = self.evaluate(given, base + jump[:, codes])
         gain = by_value(density - self.density) - precision * jump * (effect + jump / 2)
         accept = self.accepts(gain + (noise**2 - drift**2) / 2)
-        effect = effect + accept * jump
+        effect += accept * jump
         self.settle(accept[:, codes], eta, density)
 
         # Trade a constant between the effects and the curve. No logit changes: a Gibbs step.
         variance = 1 / (count * precision + self.curve_precision.sum())
-        pull = precision * _total(effect, _GROUP) + _total(self.curve_prior(self.curve)[1])
+        pull = precision * total(effect, GROUP) + total(self.curve_prior(self.curve)[1])
         trade = (variance * pull + np.sqrt(variance) * self.noise(1, 1)).astype(self.real)
-        self.effects[index], self.curve = effect - trade, self.curve + trade
+        effect -= trade
+        self.curve += trade
 
     def step(self, tune: bool = False) -> None:
-        """Make every move once."""
+        """Make one round of moves. The scales matter less to the rates, and move less often."""
+        self.steps += 1
         self.move_groups()
-        self.move_scales(tune)
+        if tune or self.steps % _SCALE_EVERY == 0:
+            self.move_scales(tune)
         self.move_curve()
         for index in range(len(self.margins)):
             self.move_margin(index)
 
-    def warm_up(self, steps: int) -> None:
-        """Run towards the posterior, refitting the sites on the way. Afterwards nothing adapts."""
-        for _ in range(2):
-            recent = []
-            for _ in range(steps // 3):
+    def warm_up(self) -> None:
+        """Run until the scales stop drifting, and adapt the proposals. Afterwards nothing adapts."""
+        groups, rarity = self.z.shape[GROUP], float(self.level_step.max())
+        steps = int(3 + 0.5 * groups**0.5 + 128 / self.lanes + 5 * rarity)
+        for stage in range(_MAX_STAGES):
+            before, etas, owns = self.log_scales.mean(-1, keepdims=True), [], []
+            for step in range(steps):
                 self.step(tune=True)
-                recent = [*recent[-7:], self.eta.copy()]
-            eta = np.concatenate(recent[len(recent) // 4 :], axis=-1)
-            self.fit_sites(special.expit(eta), eta)
-        for _ in range(steps // 3):
+                if step >= steps - min(steps // 2 + 1, 10):
+                    etas.append(self.eta.copy())
+                    owns.append(self.log_scales - self.typical)
+            own = np.concatenate(owns, axis=-1)
+            self.own_mean = own.mean(-1, keepdims=True)
+            self.own_sd = np.maximum(1.1 * own.std(-1, keepdims=True), 0.6 * self.spread)
+            self.fit_sites(np.concatenate(etas, axis=-1))
+            drift = (self.log_scales.mean(-1, keepdims=True) - before) / self.spread
+            if (
+                stage
+                and np.abs(drift).max() < 0.3 + 5 / self.lanes**0.5
+                and np.abs(drift.mean(GROUP)).max() < 0.1 + 2 / (self.lanes * groups) ** 0.5
+            ):
+                break
+        for _ in range(steps + 2):
             self.step(tune=True)

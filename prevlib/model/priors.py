@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from prevlib.errors import InputError
 from prevlib.model.links import Array, get_link
+from prevlib.model.noise import Seed, generator
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ def prior_predictive(
     link: str = "logit",
     prior: Prior = Prior(),
     draws: int = 4000,
-    seed: int | np.random.Generator | None = 1,
+    seed: Seed = 1,
 ) -> tuple[Array, Array]:
     """Draw band rates ``(draw, band)`` and tau ``(draw,)`` from the prior.
 
@@ -59,7 +60,7 @@ def prior_predictive(
     >>> mu.shape
     (5, 4)
     """
-    rng = np.random.default_rng(seed)
+    rng = generator(seed)
     basis = age_basis(age)
     tau = np.sqrt(prior.tau_scale / rng.chisquare(prior.tau_df, draws))
     curve = prior.beta0 + prior.c * rng.standard_normal((draws, basis.shape[1])) @ basis.T

@@ -40,7 +40,10 @@ def standardised_text(result: "Result") -> str:
     by_sex = any(
         len(t.domain.standard) > 1 for t in result.tasks.values() if t.domain.standard is not None
     )
-    return f"standardised by age{' and sex' * by_sex} to {load_standard(result.analysis.standard).title}"
+    return (
+        f"standardised by age{' and sex' * by_sex} to "
+        f"{load_standard(result.analysis.standard).title}"
+    )
 
 
 def _restrictions(restrictions: Restrictions) -> list[str]:
@@ -86,7 +89,10 @@ def _variance(result: "Result") -> str:
         if result.analysis.variance == "taylor"
         else "the delete-one jackknife"
     )
-    text += f" over {len(plan.stratum):,} {'primary sampling units' if design.psu else 'independently sampled people'}"
+    text += (
+        f" over {len(plan.stratum):,} "
+        f"{'primary sampling units' if design.psu else 'independently sampled people'}"
+    )
     text += f" in {len(plan.count):,} strata" * bool(design.strata)
     text += ", with a finite-population correction" * bool(design.fpc)
     if plan.lone:
@@ -132,7 +138,8 @@ def methods_paragraph(result: "Result") -> str:
         sentences.append(
             f"Direct estimates have variances from {_variance(result)}, and {level} "
             f"{INTERVAL_NAMES[analysis.interval]} intervals; their flags follow the NCHS "
-            "presentation standards (Parker et al. 2017), which rest on the 95% Korn-Graubard interval"
+            "presentation standards (Parker et al. 2017), which rest on the 95% Korn-Graubard "
+            "interval"
         )
         if analysis.empty_cells == "rescale" and analysis.standard is not None:
             sentences.append(
@@ -141,7 +148,8 @@ def methods_paragraph(result: "Result") -> str:
     if "meng" in analysis.methods:
         sentences.append(
             "The hierarchical model of Meng, Alegria, Chen and Liu was fitted to each group"
-            f"{' and sex' * bool(design.sex)} apart, on Kish effective sizes, with the {analysis.link} link, "
+            f"{' and sex' * bool(design.sex)} apart, on Kish effective sizes, with the "
+            f"{analysis.link} link, "
             f"beta0 = {analysis.beta0:g}, c = {analysis.c:g} and tau^2 ~ {analysis.tau_scale:g} / "
             f"chi^2({analysis.tau_df:g}); it gives posterior means and central {level} intervals, "
             "and its total is the population-weighted mix of the groups"
@@ -149,14 +157,16 @@ def methods_paragraph(result: "Result") -> str:
     if "pooled" in analysis.methods:
         effect = " and a stabilised design effect" if result.survey.plan.clustered else ""
         sentences.append(
-            "Pooled estimates are posterior means from a logit model in which groups share a smooth age "
+            "Pooled estimates are posterior means from a logit model in which groups share a "
+            "smooth age "
             f"curve{' and a sex effect' * bool(design.sex)}, on effective sizes that allow for the "
             f"weights{effect}; their {level} intervals take each group's level from its own data "
             "and only its pattern from the model (after Yu and Hoff 2018)"
         )
     if analysis.methods != ["direct"]:
         sentences.append(
-            f"Each fit has {analysis.draws:,} draws from four chains (seed {analysis.seed}), and every "
+            f"Each fit has {analysis.draws:,} draws from four chains (seed {analysis.seed}), and "
+            "every "
             "rate reached an R-hat of 1.01 or less and an effective size of 400 or more"
         )
     return ". ".join([*sentences, f"The software was prevlib {__version__}."])

@@ -25,11 +25,18 @@ Curve = tuple[np.ndarray, np.ndarray, np.ndarray] | np.ndarray  # a line, with o
 
 # Okabe and Ito's colours for the methods. Markers and dashes repeat what colour says.
 _LOOKS = {
-    "direct": ("#0072B2", "o", "-"), "meng": ("#E69F00", "^", "-"), "pooled": ("#009E73", "s", "-"),
-    "wald": ("#D55E00", "v", "--"), "wilson": ("#56B4E9", "D", ":"), "jeffreys": ("#CC79A7", "P", "-."),
-    "logit": ("#332288", "^", "-"), "probit": ("#AA4499", "s", "--"), "cloglog": ("#999933", "D", "-."),
-    "loglog": ("#882255", "v", ":"), "curve": ("#555555", "", "--"),
-}  # fmt: skip
+    "direct": ("#0072B2", "o", "-"),
+    "meng": ("#E69F00", "^", "-"),
+    "pooled": ("#009E73", "s", "-"),
+    "wald": ("#D55E00", "v", "--"),
+    "wilson": ("#56B4E9", "D", ":"),
+    "jeffreys": ("#CC79A7", "P", "-."),
+    "logit": ("#332288", "^", "-"),
+    "probit": ("#AA4499", "s", "--"),
+    "cloglog": ("#999933", "D", "-."),
+    "loglog": ("#882255", "v", ":"),
+    "curve": ("#555555", "", "--"),
+}
 NAMES = METHOD_NAMES | {
     "wald": "Wald",
     "wilson": "Wilson",
@@ -37,11 +44,20 @@ NAMES = METHOD_NAMES | {
     "curve": "Quadratic curve",
 }
 _STYLE: Any = {
-    "font.size": 10.5, "axes.titlesize": 10.5, "axes.spines.top": False, "axes.spines.right": False,
-    "figure.labelsize": 10.5, "legend.frameon": False, "lines.markersize": 5, "text.parse_math": False,
-    "svg.fonttype": "none", "svg.hashsalt": "prevlib", "font.sans-serif": ["DejaVu Sans", "Verdana", "Arial"],
-}  # fmt: skip
-_P, _R = ParamSpec("_P"), TypeVar("_R")
+    "font.size": 10.5,
+    "axes.titlesize": 10.5,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "figure.labelsize": 10.5,
+    "legend.frameon": False,
+    "lines.markersize": 5,
+    "text.parse_math": False,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "prevlib",
+    "font.sans-serif": ["DejaVu Sans", "Verdana", "Arial"],
+}
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
 
 
 def styled(function: Callable[_P, _R]) -> Callable[_P, _R]:
@@ -102,7 +118,9 @@ def _with_legend(figure: Figure) -> Figure:
         entries.values(),
         entries,
         loc="outside upper center",
-        ncols=len(entries) if len(entries) < 5 else 3,
+        ncols=len(entries),
+        columnspacing=1.2,
+        handletextpad=0.4,
     )
     return figure
 
@@ -132,19 +150,20 @@ def by_age(
         panel.plot(
             series.age, 100 * rate, **_look("direct", label="Observed", linestyle="", zorder=3)
         )
+        # A fitted rate for a handful of people can give their answers away, so it is left out too.
+        safe = (series.n == 0) | ~np.isnan(rate)
         for name, curve in curves.items():
-            if isinstance(curve, tuple):
+            line, *limits = 100 * np.atleast_2d(np.array(curve))[:, safe]
+            if limits:
                 panel.fill_between(
-                    series.age,
-                    100 * curve[1],
-                    100 * curve[2],
+                    series.age[safe],
+                    limits[0],
+                    limits[1],
                     color=_LOOKS[name][0],
                     alpha=0.18,
                     linewidth=0,
                 )
-            panel.plot(
-                series.age, 100 * (curve[0] if isinstance(curve, tuple) else curve), **_look(name)
-            )
+            panel.plot(series.age[safe], line, **_look(name))
         if (empty := series.n == 0).any():
             panel.plot(
                 series.age[empty],

@@ -18,7 +18,8 @@ Frame = tuple[np.ndarray, Mapping[str, np.ndarray], str]  # x, named lines, and 
 _LINES = (("#E69F00", ""), ("#0072B2", "6 3"), ("#999999", "2 3"))
 _SWITCH = (
     "const at = [...this.querySelectorAll('input')].map(i => i.value).join('-');"
-    "this.querySelectorAll('[data-at]').forEach(e => e.style.display = e.dataset.at == at ? '' : 'none')"
+    "this.querySelectorAll('[data-at]').forEach(e => e.style.display = e.dataset.at == at ? '' : "
+    "'none')"
 )
 
 
@@ -43,11 +44,13 @@ def slider(
     ]
     for tick, at in zip(y[1], place(y[1], y[1], 230, 30)):
         axes.append(
-            f'<path d="M55 {at}H465" stroke="#8884"/><text x="48" y="{at + 4}" text-anchor="end">{tick:g}</text>'
+            f'<path d="M55 {at}H465" stroke="#8884"/><text x="48" y="{at + 4}" '
+            f'text-anchor="end">{tick:g}</text>'
         )
     axes.append(f'<text x="260" y="270" text-anchor="middle">{escape(x[0])}</text>')
     axes.append(
-        f'<text transform="translate(14 130) rotate(-90)" text-anchor="middle">{escape(y[0])}</text>'
+        '<text transform="translate(14 130) rotate(-90)" '
+        f'text-anchor="middle">{escape(y[0])}</text>'
     )
 
     first = tuple(list(values).index(start) for values, start in controls.values())
@@ -69,10 +72,12 @@ def slider(
         sentences.append(f"<span {shown}>{escape(sentence)}</span>")
     for at, (name, (colour, dashes)) in enumerate(zip(lines, colours)):
         axes.append(
-            f'<path d="M{55 + 145 * at} 11h22" stroke="{colour}" stroke-width="2" stroke-dasharray="{dashes}"/><text x="{82 + 145 * at}" y="15">{escape(name)}</text>'
+            f'<path d="M{55 + 145 * at} 11h22" stroke="{colour}" stroke-width="2" '
+            f'stroke-dasharray="{dashes}"/><text x="{82 + 145 * at}" y="15">{escape(name)}</text>'
         )
     inputs = "".join(
-        f'<label style="margin-right:1em">{escape(name)} <input type="range" min="0" max="{len(values) - 1}" value="{at}" autocomplete="off"></label>'
+        f'<label style="margin-right:1em">{escape(name)} <input type="range" min="0" '
+        f'max="{len(values) - 1}" value="{at}" autocomplete="off"></label>'
         for at, (name, (values, _)) in zip(first, controls.items())
     )
     return (
@@ -98,7 +103,8 @@ def prior_slider(age: np.ndarray, shares: np.ndarray, link: str, prior: Prior, s
         return (
             grid,
             {"Prior": below},
-            f"β₀ = {beta0:g}, c = {c:g}: the prior mean is {rates.mean():.1%}, and its median {np.median(rates):.1%}.",
+            f"β₀ = {beta0:g}, c = {c:g}: the prior mean is {rates.mean():.1%}, and its median "
+            f"{np.median(rates):.1%}.",
         )
 
     controls = {
@@ -145,7 +151,7 @@ def shrinkage_slider(curve: float = 0.1, n_eff: float = 15) -> str:
 
 
 def exact_coverage(rate: Any, n: int, level: float = 0.95) -> dict[str, Any]:
-    """Return the exact coverage of the Wald and Korn-Graubard intervals in a simple random sample."""
+    """Return two intervals' exact coverage in a simple random sample."""
     cases, size, rates = np.arange(n + 1), np.full(n + 1, n), np.asarray(rate)[..., None]
     limits = {
         "Wald": intervals.wald(cases / n, size, np.inf, level),
@@ -161,15 +167,18 @@ def exact_coverage(rate: Any, n: int, level: float = 0.95) -> dict[str, Any]:
 def coverage_slider(level: float = 0.95) -> str:
     """Exact coverage against sample size, by the true rate."""
     sizes, rates = np.arange(10, 501, 5), [0.005, 0.01, 0.0168, 0.03, 0.05, 0.1, 0.2, 0.3, 0.5]
-    found = [exact_coverage(rates, n, level) for n in sizes]
+    found = [exact_coverage(rates, n, level) for n in sizes.tolist()]
 
     def draw(rate: float, n: int) -> Frame:
         lines = {
             name: 100 * np.array([each[name][rates.index(rate)] for each in found])
             for name in found[0]
         }
-        at = list(sizes).index(n)
-        sentence = f"At a true rate of {100 * rate:g}% and n = {n}, Wald covers {lines['Wald'][at]:.1f}% and Korn-Graubard {lines['Korn-Graubard'][at]:.1f}%."
+        at = sizes.tolist().index(n)
+        sentence = (
+            f"At a true rate of {100 * rate:g}% and n = {n}, Wald covers {lines['Wald'][at]:.1f}% "
+            f"and Korn-Graubard {lines['Korn-Graubard'][at]:.1f}%."
+        )
         return (
             sizes[: at + 1],
             {name: line[: at + 1] for name, line in lines.items()}

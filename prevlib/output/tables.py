@@ -53,9 +53,9 @@ class Presented:
 
 def percent(rate: float, digits: int = 1) -> str:
     """Write a proportion as a percentage, with a further digit where it would round to 0."""
-    if 0 < abs(100 * rate) < 0.5 * 10**-digits:
+    if digits and 0.5 <= abs(rate) * 10 ** (digits + 3) < 5:
         return f"{100 * rate:.{digits + 1}f}"
-    return f"{100 * rate:.{digits}f}"
+    return f"{100 * rate:z.{digits}f}"
 
 
 def with_interval(estimate: float, lower: float, upper: float) -> str:
@@ -74,7 +74,8 @@ def with_interval(estimate: float, lower: float, upper: float) -> str:
 def present(result: "Result", table: pd.DataFrame | None = None) -> Presented:
     """Lay out a result, or some of its rows: a line for each outcome and group."""
     table = result.table if table is None else table
-    methods, marks = list(table["method"].unique()), {}
+    methods = list(table["method"].unique())
+    marks: dict[str, str] = {}
     lines: dict[tuple[str, int], list[Cell]] = {}
     places = table.groupby(["outcome", "method"]).cumcount()
     for place, group, row in zip(places, result.group_names(table), table.to_dict("records")):
@@ -124,7 +125,10 @@ def present_comparisons(result: "Result", pairs: pd.DataFrame) -> Presented:
             times,
         )
         rows.append([(cell, "") for cell in cells])
-    title = f"Comparisons between groups ({level_text(result.analysis.level)} intervals, not adjusted for multiplicity)"
+    title = (
+        f"Comparisons between groups ({level_text(result.analysis.level)} intervals, not adjusted "
+        "for multiplicity)"
+    )
     return Presented(
         title, ["Outcome", "Groups", "Method", "Difference, points", "Ratio"], rows, {}, 3
     )
@@ -158,7 +162,8 @@ def accounts(result: "Result") -> list[str]:
     for name, task in result.tasks.items():
         left = "; ".join(f"{count:,} {reason}" for reason, count in task.domain.left_out.items())
         lines.append(
-            f"{result.label(name)}: {len(task.domain.cells.rows):,} rows analysed. Left out: {left or 'none'}."
+            f"{result.label(name)}: {len(task.domain.cells.rows):,} rows analysed. Left out: "
+            f"{left or 'none'}."
         )
     return lines
 
@@ -167,8 +172,8 @@ def as_html(shown: Presented) -> str:
     """Write a table for a notebook."""
 
     def cell(tag: str, at: int, text: str, mark: str = "") -> str:
-        side = "left" if at < shown.labels else "right"
-        return f'<{tag} style="text-align:{side}">{_html(text)}{f"<sup>{mark}</sup>" * bool(mark)}</{tag}>'
+        side, marks = "left" if at < shown.labels else "right", f"<sup>{mark}</sup>" * bool(mark)
+        return f'<{tag} style="text-align:{side}">{_html(text)}{marks}</{tag}>'
 
     head = "".join(cell("th", at, name) for at, name in enumerate(shown.header))
     body = "".join(

@@ -67,7 +67,7 @@ def build(
     book: Path | None = None,
     printed: bool = False,
 ) -> None:
-    """Build ``out/html``, and ``out/report.pdf`` if ``printed``. A failure leaves both as they were."""
+    """Build ``out/html``, and ``out/report.pdf`` if asked. A failure leaves both as they were."""
     start, book, out = time.perf_counter(), check_book(book or BOOK), out.absolute()
     browser = pdf.find_browser() if printed else None
     if (
@@ -157,5 +157,6 @@ def build(
         if browser:
             (work / "report.pdf").replace(out / "report.pdf")
     print(
-        f"Built {out / 'html' / 'index.html'}{' and report.pdf' * printed} in {time.perf_counter() - start:.0f} s"
+        f"Built {out / 'html' / 'index.html'}{' and report.pdf' * printed} in "
+        f"{time.perf_counter() - start:.0f} s"
     )

@@ -158,7 +158,7 @@ class Chapter:
             )
         if self.report.group:
             return found[0]
-        return min(found, key=lambda s: (-min(np.sum(s.shown_rate > 0), 2), s.n.sum()))
+        return min(found, key=lambda s: (-min(int(np.sum(s.shown_rate > 0)), 2), s.n.sum()))
 
     @property
     def series_text(self) -> str:
@@ -174,7 +174,7 @@ class Chapter:
 
     def fit(self, series: Series, **changes: Any) -> Posterior:
         """Fit the paper's model to a series, with this study's options or changes to them."""
-        options = vars(self.prior) | {
+        options: dict[str, Any] = vars(self.prior) | {
             "link": self.analysis.link,
             "draws": self.analysis.draws,
             "seed": self.seed,

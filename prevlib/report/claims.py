@@ -54,7 +54,8 @@ class _Tests:
         )
         shift = max(abs(draws.mean() - base.mean()) for draws in others) / base.std()
         return (
-            f"A tenfold change of scale moves the example rate by {shift:.2f} standard deviations (we call under 0.25 little).",
+            f"A tenfold change of scale moves the example rate by {shift:.2f} standard deviations "
+            "(we call under 0.25 little).",
             shift < 0.25,
         )
 
@@ -96,7 +97,10 @@ class _Tests:
         """At n = 500 the two cover alike, and the model's interval is slightly shorter (5)."""
         model, wald = (self._simulated(500).loc[name] for name in ("meng", "wald"))
         share = model["length"] / wald["length"]
-        found = f"The model covers {pct(model['coverage'])} and Wald {pct(wald['coverage'])}, with {share:.2f} times the length."
+        found = (
+            f"The model covers {pct(model['coverage'])} and Wald {pct(wald['coverage'])}, with "
+            f"{share:.2f} times the length."
+        )
         return found, abs(model["coverage"] - wald["coverage"]) < 0.03 and 0.85 < share < 1
 
     def large_groups_agree(self) -> Finding:
@@ -120,7 +124,8 @@ class _Tests:
             raise Unsupported("No mental-health screen was estimated.")
         highest = int(np.sum(screens.idxmax(axis="columns") == "Puerto Rican"))
         return (
-            f"Theirs is highest on {highest} of {len(screens)} current screens, which are not the paper's diagnoses.",
+            f"Theirs is highest on {highest} of {len(screens)} current screens, which are not the "
+            "paper's diagnoses.",
             highest == len(screens),
         )
 

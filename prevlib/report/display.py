@@ -45,13 +45,18 @@ def pct(rate: float, digits: int = 1) -> str:
     return f"{tables.percent(rate, digits)}%"
 
 
+def _minus(text: str) -> str:
+    return re.sub(r"(^|[ (])-(?=\d)", r"\1−", text)
+
+
 def _show(bundle: dict[str, Any]) -> None:
     display(bundle, raw=True)  # type: ignore[no-untyped-call]
 
 
 def say(*paragraphs: str) -> None:
-    """Show paragraphs of Markdown. Line breaks within one do not matter, and empty ones are dropped."""
+    """Show paragraphs of Markdown, whatever their line breaks. Empty ones are dropped."""
     text = "\n\n".join(" ".join(paragraph.split()) for paragraph in paragraphs if paragraph.strip())
+    text = _minus(text)
     _show({"text/markdown": text, "text/plain": text})
 
 
@@ -89,7 +94,10 @@ def table(
     """
     if isinstance(shown, pd.DataFrame):
         data = shown if data is None else data
-        rows = [[(str(cell), "") for cell in row] for row in shown.itertuples(index=False)]
+        rows = [
+            [(str(c) if at < labels else _minus(str(c)), "") for at, c in enumerate(row)]
+            for row in shown.itertuples(index=False)
+        ]
         shown = tables.Presented(" ".join(caption.split()), list(map(str, shown)), rows, {}, labels)
     bundle: dict[str, Any] = {
         "text/html": tables.as_html(shown),

@@ -64,7 +64,8 @@ def paper_study(chapter: Chapter) -> Simulation:
     )
     if not (names := [name for name in chapter.report.simulated or spread if name in usable]):
         raise Unsupported(
-            f"A simulation needs an outcome with cases, non-cases and {LEAST_POPULATION} respondents."
+            f"A simulation needs an outcome with cases, non-cases and {LEAST_POPULATION} "
+            "respondents."
         )
     records = []
     for name in names:
@@ -97,7 +98,8 @@ def populations(chapter: Chapter) -> list[Population]:
             found += [population] if 0 < population.domain.cells.y.mean() < 1 else []
     if not found:
         raise Unsupported(
-            f"A simulation needs a group of {LEAST_POPULATION} or more respondents, with cases and non-cases."
+            f"A simulation needs a group of {LEAST_POPULATION} or more respondents, with cases "
+            "and non-cases."
         )
     return found
 
@@ -115,7 +117,7 @@ def pooled_study(chapter: Chapter) -> Simulation:
 
 
 def stress_study(chapter: Chapter) -> Simulation:
-    """Compare them where pooling is most at risk: clusters, a group that differs, a very rare rate."""
+    """Compare them under clustering, with a group that differs, and at a very rare rate."""
     found, methods, replicates = (
         populations(chapter),
         ("direct", "meng", "pooled"),
@@ -134,7 +136,7 @@ def stress_study(chapter: Chapter) -> Simulation:
 
 
 def matched_prior(chapter: Chapter, series: Series, link: str) -> dict[str, float]:
-    """Rescale the prior so that, near the series' rate, it says under ``link`` what it does under logit."""
+    """Rescale the prior to mean under ``link`` what it does under logit, near the series' rate."""
     rate, prior = (series.n_eff @ series.rate + 0.5) / (series.n_eff.sum() + 1), chapter.prior
     around = rate + rate * (1 - rate) * np.array([0, 1e-5])
     (at, after), (logit_at, logit_after) = (
@@ -165,7 +167,7 @@ def link_roughness(chapter: Chapter) -> pd.DataFrame:
 
 
 def sampler_checks(posteriors: Mapping[str, Posterior], shares: np.ndarray) -> pd.DataFrame:
-    """Diagnose the standardised rate and tau with ArviZ. ``z`` is the gap from the first sampler."""
+    """Diagnose the rate and tau with ArviZ. ``z`` is the gap from the first sampler."""
     az, rows = arviz(), []
     for name, posterior in posteriors.items():
         for quantity, draws in (

@@ -61,7 +61,7 @@ def run_chapter(
     """Run a chapter, and return its page's files. ``public`` are the parameters to publish."""
     source, page = read_chapter(path), Page(name)
     with tempfile.TemporaryDirectory() as folder:
-        # This interpreter's kernel, whatever others are installed; and no open port, where possible.
+        # This interpreter's kernel, whatever others exist, and where possible with no open port.
         private = {} if sys.platform == "win32" else {"transport": "ipc", "ip": f"{folder}/kernel"}
         manager = AsyncKernelManager(
             kernel_spec_manager=KernelSpecManager(kernel_dirs=[]),
@@ -76,7 +76,7 @@ def run_chapter(
             "IPYTHONDIR": folder,
         }
         try:
-            with open(f"{folder}/log", "w") as log:
+            with Path(folder, "log").open("w") as log:
                 run_sync(manager.start_kernel)(
                     env=os.environ | environment,
                     stdout=log,
@@ -97,9 +97,8 @@ def run_chapter(
                     f"Chapter {name} failed: {error.ename}: {error.evalue}"
                 ) from None
             title = source.cells[0].source.partition("\n")[0]
-            return {
-                f"{name}.md": f"{title}\n\nThis chapter does not apply to these data. {literal(error.evalue)}\n".encode()
-            }
+            why = f"This chapter does not apply to these data. {literal(error.evalue)}"
+            return {f"{name}.md": f"{title}\n\n{why}\n".encode()}
         except RuntimeError as error:
             raise ChapterError(f"Chapter {name} failed: {error}") from None
         finally:

@@ -66,11 +66,11 @@ class Page:
             )
         # A kernel may split what one cell prints into several outputs.
         for printed, outputs in groupby(cell.outputs, lambda output: "text" in output):
-            parts += (
-                [_fence("text", "".join(o.text for o in outputs).rstrip())]
-                if printed
-                else [self._output(o.data) for o in outputs]
-            )
+            run = list(outputs)
+            if printed:
+                parts.append(_fence("text", "".join(output.text for output in run).rstrip()))
+            else:
+                parts += [self._output(output.data) for output in run]
         return "\n\n".join(parts)
 
     def _output(self, data: dict[str, Any]) -> str:

@@ -33,7 +33,8 @@ def find_browser() -> str:
     for found in filter(None, map(shutil.which, names)):
         return found
     raise InputError(
-        "A PDF needs Chromium, Google Chrome or Microsoft Edge. Install one, or set PREVLIB_BROWSER to its path."
+        "A PDF needs Chromium, Google Chrome or Microsoft Edge. Install one, or set "
+        "PREVLIB_BROWSER to its path."
     )
 
 
@@ -53,11 +54,18 @@ def print_report(browser: str, html: Path, pages: Sequence[str], target: Path) -
         article["id"], title = f"page-{name}", title or str(page.select("h1")[0].get_text())
         articles.append(str(article))
     mathjax = next(html.rglob("tex-chtml.js")).relative_to(html).as_posix()
-    head = f'<meta charset="utf-8"><title>{title}</title><link rel="stylesheet" href="_static/print/print.css">'
-    config = "<script>MathJax = {options: {ignoreHtmlClass: 'mathjax_ignore', processHtmlClass: 'math'}}</script>"
+    head = (
+        f'<meta charset="utf-8"><title>{title}</title><link rel="stylesheet" '
+        'href="_static/print/print.css">'
+    )
+    config = (
+        "<script>MathJax = {options: {ignoreHtmlClass: 'mathjax_ignore', processHtmlClass: "
+        "'math'}}</script>"
+    )
     joined = html / "print.html"
     joined.write_text(
-        f'<!doctype html><html lang="en">{head}{config}<script src="{mathjax}"></script>{"".join(articles)}',
+        f'<!doctype html><html lang="en">{head}{config}<script '
+        f'src="{mathjax}"></script>{"".join(articles)}',
         "utf-8",
     )
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as profile:

@@ -66,7 +66,7 @@ class Population:
 
     @classmethod
     def of_task(cls, task: Task, least: int = 1, most: int | None = None) -> "Population":
-        """Take the groups that have ``least`` or more respondents, or the ``most`` largest of them."""
+        """Take the groups of ``least`` or more respondents, or the ``most`` largest of those."""
         cells, plan = task.domain.cells, task.plan
         large = cells.n.sum(1) >= least
         large[np.argsort(-cells.n.sum(1), kind="stable")[most or len(large) :]] = False

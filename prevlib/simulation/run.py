@@ -1,4 +1,4 @@
-"""Running every method on repeated samples, in parallel, with a Monte Carlo error on each figure."""
+"""Running the methods on repeated samples, with a Monte Carlo error on each figure."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -36,7 +36,7 @@ class Simulation:
     records: pd.DataFrame
 
     def summary(self, by: Sequence[str] = (*_KEYS, "group")) -> pd.DataFrame:
-        """Average within each combination of ``by``. Each figure has its Monte Carlo error, ``_se``.
+        """Average within each combination of ``by``, with Monte Carlo errors in ``_se`` columns.
 
         The figures are ``mean``, ``bias``, ``mse``, ``variance``, ``coverage`` and ``length``, and
         ``cell_mse`` and ``cell_coverage`` for the age-specific rates.
@@ -194,7 +194,7 @@ def _run(
                     own, found["estimate"], seen, sizes, settings.level
                 )
             by_cell = summarise(mu, settings.level)
-            # No interval from a model holds a rate of exactly 0 or 1, so those cells are not counted.
+            # No model's interval holds a rate of exactly 0 or 1, so those cells are not counted.
             inside, open_cells = (
                 (by_cell["lower"] <= rates) & (rates <= by_cell["upper"]),
                 (rates > 0) & (rates < 1),
@@ -212,7 +212,7 @@ def _run(
                     | {k: v.ravel() for k, v in found.items() if k != "se"}
                 )
             )
-    return pd.concat(parts)
+    return pd.concat(sorted(parts, key=lambda part: settings.methods.index(part["method"][0])))
 
 
 def _direct(

@@ -1,0 +1,1 @@
+"""Benchmarks against other tools. See the manual's page on performance."""

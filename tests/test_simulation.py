@@ -1,0 +1,52 @@
+import joblib
+import pandas as pd
+import pytest
+from distributed import Client
+
+import prevlib
+from prevlib import Population, Sampling, simulate
+from prevlib.output.sliders import exact_coverage
+
+
+@pytest.fixture(scope="module")
+def survey(meps):
+    return prevlib.Survey(meps, "age", None, "weight_person", "stratum", "psu")
+
+
+def test_coverage_matches_the_exact_value(survey):
+    population = Population.of(survey, "stroke", standard=None)
+    found = simulate(population, Sampling(50), ["wald", "direct"], 4000, workers=1).summary()
+    for row, exact in zip(found.itertuples(), exact_coverage(found["truth"][0], 50).values()):
+        assert abs(row.coverage - exact) < 4 * row.coverage_se
+        assert abs(row.variance - row.truth * (1 - row.truth) / 50) < 4 * row.variance_se
+
+
+@pytest.mark.parametrize(
+    "sampling",
+    [
+        Sampling(3000, True),
+        Sampling(3000, False, 10),
+        Sampling(3000, True, 10),
+        Sampling(3000, True, 10, 0.7),
+    ],
+    ids=str,
+)
+def test_every_design_is_unbiased_for_the_truth(survey, sampling):
+    population = Population.of(survey, "hypertension", by="region")
+    found = simulate(population, sampling, ["direct"], 100, workers=1).summary()
+    assert (found["bias"].abs() < 4 * found["bias_se"]).all()
+
+
+def test_results_do_not_depend_on_the_workers(survey):
+    arguments = (
+        Population.of(survey, "asthma", by="region"),
+        [Sampling(40), Sampling(60)],
+        ["direct", "meng", "pooled"],
+        6,
+    )
+    alone = simulate(*arguments, workers=1).records
+    pd.testing.assert_frame_equal(alone, simulate(*arguments, workers=2).records)
+    cluster = dict(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
+    with Client(**cluster), joblib.parallel_config(backend="dask"):
+        pd.testing.assert_frame_equal(alone, simulate(*arguments).records)
+    assert not alone.equals(simulate(*arguments, seed=2, workers=1).records)
