@@ -89,9 +89,8 @@ def estimate(
         running = (pool.map if workers > 1 else map)(lambda job: _run(*job), jobs)
         found = list(tqdm(running, "Estimating", len(jobs), False, disable=not progress, delay=1))
 
-    by_names = [survey.table.names[survey.table.position(name)] for name in analysis.by]
-    sex = survey.design.sex if tasks[0].domain.sexes != [""] else None
-    *by_names, sex = (f"{n}_group" if n in _RESERVED else n for n in (*by_names, sex))  # type: ignore[assignment]
+    by_names = [_column_name(name) for name in analysis.by]
+    sex = _column_name(survey.design.sex or "") if tasks[0].domain.sexes != [""] else None
     frames = [_frames(*job, estimates, by_names, sex) for job, estimates in zip(jobs, found)]
     table, by_age = (
         pd.DataFrame({name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
@@ -103,6 +102,10 @@ def estimate(
     return Result(
         table, by_age, by_names, survey, analysis, {task.name: task for task in tasks}, joint
     )
+
+
+def _column_name(name: str) -> str:
+    return f"{name}_group" if name in _RESERVED else name
 
 
 def _run(task: Task, method: str) -> Estimates:

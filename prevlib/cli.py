@@ -172,7 +172,7 @@ def _estimate(args: argparse.Namespace) -> None:
 
     exports.check_targets(args.out, [args.file, *study.files])
     result = study.estimate(progress=True)
-    texts = [repr(result), textwrap.fill(result.methods_text, 100)]
+    texts = [repr(result), textwrap.fill(result.methods_text, 100, break_on_hyphens=False)]
     if args.compare is not None:
         pairs = result.compare(args.compare or None)
         texts.insert(1, tables.as_text(tables.present_comparisons(result, pairs)).rstrip())
@@ -208,7 +208,7 @@ def _chapters(args: argparse.Namespace) -> None:
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command, and return its exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     args, extra = _parser().parse_known_args(argv)
     try:
         if extra:

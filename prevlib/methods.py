@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from zlib import crc32
 
 import numpy as np
-from scipy import special
 
 from prevlib.data.cells import Cells, ratio
 from prevlib.data.domain import Domain
@@ -139,16 +138,14 @@ def summarise(draws: np.ndarray, level: float) -> Columns:
     )
 
 
-def _borrowed(draws: np.ndarray, expected_cases: np.ndarray) -> np.ndarray:
+def _borrowed(draws: np.ndarray, expected_cases: np.ndarray, full_rise: np.ndarray) -> np.ndarray:
     """Return the share of an estimate that does not follow the row's own data.
 
-    If all of a row's own rates rose a little on the logit scale, its estimate would rise by a
-    fraction of that: the posterior covariance of its logit with its expected number of cases.
+    If the logits of all of a row's own rates rose a little, a direct estimate would rise by
+    ``full_rise`` times that. The model's rises by its covariance with the expected cases.
     """
-    logits = special.logit(np.clip(draws, 1e-30, 1 - 1e-7))
-    logits -= logits.mean(-1, keepdims=True)
-    follows = np.vecdot(logits, expected_cases) / draws.shape[-1]
-    return np.round(20 * np.clip(1 - follows, 0, 1)) / 20  # its Monte Carlo error is near 0.03
+    rise = np.vecdot(draws - draws.mean(-1, keepdims=True), expected_cases) / draws.shape[-1]
+    return np.round(20 * np.clip(1 - ratio(rise, full_rise), 0, 1)) / 20  # its error is near 0.03
 
 
 def _model_estimates(task: Task, mu: np.ndarray, sizes: np.ndarray, mix: np.ndarray) -> Estimates:
@@ -160,6 +157,11 @@ def _model_estimates(task: Task, mu: np.ndarray, sizes: np.ndarray, mix: np.ndar
     ).astype(float)
     draws, cases = np.vstack([draws, part.sum(0)]), np.vstack([cases, cases.sum(0)])
     rows = summarise(draws, level)
+    parts = [summarise(group, level) for group in mu]
+    by_cell = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    slope = (by_cell["estimate"] * (1 - by_cell["estimate"]) - by_cell["se"] ** 2).reshape(
+        cells.shape
+    )
     empty = cells.n == 0
     no_data = np.r_[(shares * empty).sum(1), (mix * empty).sum()]
     why = np.array(
@@ -167,12 +169,10 @@ def _model_estimates(task: Task, mu: np.ndarray, sizes: np.ndarray, mix: np.ndar
     )
     rows |= dict(
         n_eff=np.r_[sizes.sum(1), sizes.sum()],
-        borrowed=_borrowed(draws, cases),
+        borrowed=_borrowed(draws, cases, np.r_[(shares * slope).sum(1), (mix * slope).sum()]),
         no_data=no_data,
         note=add_note(np.full(len(draws), "", object), no_data >= 0.005, why),
     )
-    parts = [summarise(group, level) for group in mu]
-    by_cell = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     return Estimates(rows, by_cell | {"n_eff": sizes.ravel()}, draws[:-1])
 
 

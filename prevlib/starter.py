@@ -4,8 +4,10 @@ import json
 import os
 import re
 import textwrap
+from contextlib import suppress
 from pathlib import Path
 
+from prevlib.data.ages import OLDEST, Ages, Band
 from prevlib.data.files import Table
 from prevlib.data.outcomes import outcome_values
 from prevlib.data.spec import Outcome
@@ -64,9 +66,10 @@ def write_starter(data: Path, out: Path) -> None:
         "# The columns below are guesses from their names. Check each against the codebook.",
         "version: 1",
         f"data: {_quoted(Path(os.path.relpath(data, out.parent)).as_posix())}",
-        "name: the survey  # as the report should call it",
+        "# name: the 2020 Health Survey  # as the report should call it",
         "",
     ]
+    ages = Band(18, OLDEST)
     for role, (patterns, meaning) in _ROLES.items():
         found = [
             name for pattern in patterns for name in columns if re.fullmatch(pattern, name, re.I)
@@ -76,6 +79,10 @@ def write_starter(data: Path, out: Path) -> None:
             continue
         column = columns.pop(found[0])
         lines.append(f"{role}: {_quoted(found[0])}  # {meaning}")
+        if role == "age":
+            with suppress(InputError):  # `estimate` will say what is wrong with the ages
+                first, last = Ages(column).surveyed()
+                ages = Band(max(first, 18), last) if last > 18 else Band(first, last)
         if role == "sex" and min(map(sex_of, column.shown), default=0) < 0:
             lines.append(
                 f"# sex_codes: {{male: [CODE], female: [CODE]}}  # REQUIRED; the file has "
@@ -97,7 +104,7 @@ def write_starter(data: Path, out: Path) -> None:
         f"by: [{_quoted(named[0]) if named else ''}]  # the groups; candidates: "
         f"{listing(groups) or 'none'}",
         "standard: us2000_census  # or us2000_standard, who_world, europe2013, none, or a file",
-        "# ages: 20-74  # the ages that were surveyed; 18+ by default",
+        f"ages: {ages}  # the ages to report on",
         "# population: {COLUMN: [VALUE]}  # estimate only for these people",
         "",
         "outcomes:",

@@ -29,7 +29,7 @@ class Report(Options):
 
     version: Annotated[Literal["1"], BeforeValidator(str)] = "1"
     data: Annotated[list[Path], BeforeValidator(as_list), Field(min_length=1)]
-    name: Text = "the survey"
+    name: Text = "this report's own survey"
     about: Text = ""
     outcome: Text | None = None
     group: Text | None = None
@@ -74,7 +74,10 @@ def parse_yaml(content: str) -> Any:
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         where = f" at line {mark.line + 1}" if mark else ""
-        raise InputError(f"Not valid YAML{where}: {getattr(error, 'problem', error)}.") from None
+        hint = " Indent with spaces, not tabs." * ("\n\t" in content)
+        raise InputError(
+            f"Not valid YAML{where}: {getattr(error, 'problem', error)}.{hint}"
+        ) from None
 
 
 def read_options(path: str | PathLike[str]) -> dict[str, Any]:

@@ -16,7 +16,7 @@ NUMBERS = ["estimate", "se", "lower", "upper", "n", "cases", "n_eff"]
 
 def made_up(n=1200, seed=0):
     rng = np.random.default_rng(seed)
-    age = rng.integers(18, 80, n)
+    age = rng.integers(18, 86, n)
     return pd.DataFrame(
         {
             "stratum": rng.integers(1, 11, n),

@@ -136,6 +136,14 @@ def test_yes_and_no_in_any_spelling(data, words):
     assert_same(run(data.assign(y=np.array(words)[data["y"]])), run(data))
 
 
+def test_a_survey_with_narrower_ages_than_the_standard_says_so(data):
+    data = pd.concat([data, data])
+    narrow = data[data["age"].between(20, 74)]
+    assert run(narrow).table["note"].str.contains("aged 20-74 stand for all ages 18+").all()
+    assert (run(narrow, ages="20-74").table["note"] == "").all()
+    assert (run(data.assign(age=data["age"].clip(upper=70))).table["note"] == "").all()
+
+
 def test_other_codes_must_be_declared(data):
     coded = data.assign(y=(2 - data["y"]).mask(data.index < 3, 9).mask(data.index == 5, -1))
     refused("'2' .*'9' \\(3 rows\\), '-1' \\(1 row\\)", coded)

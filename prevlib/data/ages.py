@@ -105,6 +105,23 @@ class Ages:
         known = ~np.isnan(first)
         self.found = sorted({Band(int(a), int(b)) for a, b in zip(first[known], last[known])})
 
+    def surveyed(self, rows: np.ndarray | slice = slice(None)) -> Band:
+        """Return the ages that the survey evidently set out to cover, judging by these rows.
+
+        A limit shows as an edge: many people of one age and none beyond it. A pile at the top is
+        a top code, and so no limit.
+        """
+        first, last = (a[rows][~np.isnan(a[rows])].astype(int) for a in (self.first, self.last))
+        if not len(first):
+            return Band(0, OLDEST)
+        oldest = last.max()
+        top, below = (last == oldest).sum(), (last == oldest - 1).sum()
+        capped = oldest < 80 and top >= 10 and (top < 2 * below or first.max() < oldest)
+        return Band(
+            int(first.min()) * bool((first == first.min()).sum() >= 10),
+            int(oldest) if capped else OLDEST,
+        )
+
     def default_bands(self, span: Band | None) -> list[Band]:
         """Return the paper's bands cut to ``span``, or the data's own if they do not fit those."""
         first, last = span or Band(PAPER_BANDS[0].first, OLDEST)

@@ -114,11 +114,15 @@ class Delimited:
         if not self.body:
             raise InputError("it has a header but no data rows.")
         chosen = [str(position) for position in positions]
+        # Arrow gets its own copy. Its thread may release a Python buffer during exit, and abort.
+        (owned := pa.BufferOutputStream()).write(self.body)
         try:
             table = arrow.read_csv(
-                pa.BufferReader(self.body),
+                pa.BufferReader(owned.getvalue()),
                 arrow.ReadOptions(
-                    column_names=[str(at) for at in range(len(self.names))], block_size=1 << 24
+                    column_names=[str(at) for at in range(len(self.names))],
+                    block_size=1 << 24,
+                    use_threads=False,
                 ),
                 arrow.ParseOptions(delimiter=self.separator, newlines_in_values=True),
                 arrow.ConvertOptions(

@@ -154,6 +154,13 @@ def select(
     age = np.where(total > 0, ratio(years, total), [b.middle for b in bands])
     shares = None if counts is None else counts / counts.sum()
     gap, withheld = _gap(survey.ages.first, sex, band, eligible, inside, sexes, bands, shares)
+    first, last = survey.ages.surveyed(rows)
+    if not gap and shares is not None and (first > bands[0].first or last < bands[-1].last):
+        covered = Band(max(first, bands[0].first), min(last, bands[-1].last))
+        gap = (
+            f"Respondents aged {covered} stand for all ages "
+            f"{Band(bands[0].first, bands[-1].last)}. Set 'ages' to {covered} to avoid that."
+        )
     left_out = {reason: count for reason, count in left_out.items() if count}
     return Domain(cells, groups.labels, sexes, bands, age, shares, left_out, gap, withheld)
 

@@ -189,11 +189,11 @@ def _statistical(path: Path, kind: str, encoding: str | None) -> Opened:
 def _workbook(path: Path, wanted: Sequence[str], sheet: str | None, decimal: str | None) -> Opened:
     from python_calamine import CalamineWorkbook
 
-    with CalamineWorkbook.from_path(path, load_merged_cells=False) as book:
+    with CalamineWorkbook.from_path(path) as book:
         if sheet is not None and sheet not in book.sheet_names:
             raise unknown("sheet", sheet, book.sheet_names)
         sheets = {
-            n: book.get_sheet_by_name(n).to_python()
+            n: book.get_sheet_by_name(n, load_merged_cells=False).to_python()
             for n in ([sheet] if sheet else book.sheet_names)
         }
     headers = {name: find_header(rows[:HEAD_ROWS], wanted) for name, rows in sheets.items()}

@@ -70,6 +70,8 @@ class Survey:
         """Return a column with its labels, and its declared missing values taken out."""
         (series,), at = self.table.columns([name]), self.table.position(name)
         labels, missing = dict(self.table.labels.get(self.table.names[at], {})), []
+        if (sex := self.design.sex_codes) and at in self.table.find(self.design.sex or ""):
+            labels |= dict.fromkeys(sex.male, SEXES[0]) | dict.fromkeys(sex.female, SEXES[1])
         for other, given in self.design.labels.items():
             labels.update(given if self.table.position(other) == at else {})  # type: ignore[arg-type]
         for other, codes in self.design.missing.items():

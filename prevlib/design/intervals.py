@@ -61,19 +61,21 @@ def nchs_flags(p: Array, n_eff: Array, n: Array, df: Array) -> tuple[Array, Arra
     """Apply NCHS's presentation standards (Parker et al. 2017). Returns flags and reasons."""
     lower, upper = korn_graubard(p, n_eff, n, df, 0.95)
     width = np.round(upper - lower, 3)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        wide, wide_complement = (np.round((upper - lower) / x, 3) > 1.3 for x in (p, 1 - p))
     rules = [
         (np.isnan(p), "", ""),
         (np.minimum(n, n_eff) < 30 - 1e-9, "suppress", "effective size under 30"),
         (np.isnan(width), "suppress", "no degrees of freedom"),
         (width >= 0.30, "suppress", "interval 30 points wide or more"),
         (
-            (width > 0.05) & (width > 1.3 * p) & (p > 0),
+            (width > 0.05) & wide & (p > 0),
             "suppress",
             "interval over 130% of the estimate",
         ),
         ((p == 0) | (p == 1), "review", "no cases, or no non-cases"),
         (df < 8, "review", "fewer than 8 degrees of freedom"),
-        ((width > 0.05) & (width > 1.3 * (1 - p)), "present", "the complement is unreliable"),
+        ((width > 0.05) & wide_complement, "present", "the complement is unreliable"),
     ]
     tests, flags, reasons = zip(*rules)
     return np.select(tests, flags, "present"), np.select(tests, reasons, "")

@@ -1,6 +1,6 @@
 """The paper's model, and the production sampler.
 
-The sampler is a rejection-sampling chain (Tierney 1994): proposals from a close approximation
+The sampler is a rejection-sampling chain: proposals from a close approximation
 pass a rejection step, and an independence Metropolis step corrects what that leaves. The chain
 has exactly the paper's posterior as its target, and its draws are nearly independent.
 """

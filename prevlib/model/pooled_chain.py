@@ -239,11 +239,11 @@ class Chain:
             self.move_margin(index)
 
     def warm_up(self) -> None:
-        """Run until the scales stop drifting, and adapt the proposals. Afterwards nothing adapts."""
-        groups, rarity = self.z.shape[GROUP], float(self.level_step.max())
+        """Run until the scales stop drifting, adapting the proposals. Nothing else adapts them."""
+        groups, rarity = self.z.shape[GROUP], float(self.level_step.mean())
         steps = int(3 + 0.5 * groups**0.5 + 128 / self.lanes + 5 * rarity)
         for stage in range(_MAX_STAGES):
-            before, etas, owns = self.log_scales.mean(-1, keepdims=True), [], []
+            before, etas, owns = self.log_scales.copy(), [], []
             for step in range(steps):
                 self.step(tune=True)
                 if step >= steps - min(steps // 2 + 1, 10):
@@ -253,12 +253,10 @@ class Chain:
             self.own_mean = own.mean(-1, keepdims=True)
             self.own_sd = np.maximum(1.1 * own.std(-1, keepdims=True), 0.6 * self.spread)
             self.fit_sites(np.concatenate(etas, axis=-1))
-            drift = (self.log_scales.mean(-1, keepdims=True) - before) / self.spread
-            if (
-                stage
-                and np.abs(drift).max() < 0.3 + 5 / self.lanes**0.5
-                and np.abs(drift.mean(GROUP)).max() < 0.1 + 2 / (self.lanes * groups) ** 0.5
-            ):
+            # Has any group's scale, or their average, moved further than chance would take it?
+            moved = self.log_scales - before
+            moved = np.concatenate([moved, moved.mean(GROUP, keepdims=True)], axis=GROUP)
+            if stage and (np.abs(moved.mean(-1)) <= 5 * moved.std(-1) / (self.lanes - 5) ** 0.5).all():
                 break
         for _ in range(steps + 2):
             self.step(tune=True)

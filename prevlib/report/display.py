@@ -42,7 +42,7 @@ def counted(number: int, noun: str) -> str:
 
 def pct(rate: float, digits: int = 1) -> str:
     """Write a proportion as a percentage."""
-    return f"{tables.percent(rate, digits)}%"
+    return "not available" if pd.isna(rate) else f"{tables.percent(rate, digits)}%"
 
 
 def _minus(text: str) -> str:

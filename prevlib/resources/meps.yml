@@ -6,6 +6,7 @@ about: >
   MEPS is run by the US Agency for Healthcare Research and Quality (AHRQ). This extract holds the
   adults of public-use file HC-192, and has the paper's own four Latino groups. Its mental-health
   outcomes are current screens, not the paper's lifetime diagnoses, and it has no substance disorder.
+  The labels of the groups were not checked against AHRQ's codebook.
   AHRQ allows statistical reporting and analysis only, and forbids any attempt to identify a person.
 
 age: age
