@@ -210,8 +210,8 @@ def start() -> None:
 
 def scale() -> None:
     peak = (
-        "import resource, sys; from prevlib.cli import main; assert not main(sys.argv[1:]); "
-        "print(resource.getrusage(0).ru_maxrss)"
+        "import sys; from prevlib.cli import main; assert not main(sys.argv[1:]); "
+        "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
     )
     with tempfile.TemporaryDirectory() as folder:
         for rows, groups in ((500_000, 400), (50_000, 400), (500_000, 40)):

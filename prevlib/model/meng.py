@@ -121,15 +121,17 @@ def fit(
     basis = np.broadcast_to(given, (*shape, *given.shape[-2:])).reshape(-1, *given.shape[-2:])
     rates, sizes = rates.reshape(-1, bands), sizes.reshape(-1, bands)
 
-    kept = np.empty((len(rates), bands + 1 + basis.shape[-1], CHAINS, length))
+    mu, tau = np.empty((len(rates), bands, CHAINS, length)), np.empty((len(rates), CHAINS, length))
+    u = np.empty((len(rates), basis.shape[-1], CHAINS, length), np.float32)
     for index, rng in enumerate(generator(seed).spawn(len(rates))):
         if index % _BATCH == 0:
             batch = slice(index, index + _BATCH)
             proposals = approximate(rates[batch], sizes[batch], basis[batch], transform, prior)
         data = rates[index, :, None], sizes[index, :, None]
-        kept[index] = _sample(proposals[index % _BATCH], *data, transform, length, min_ess, rng)
-    out = np.moveaxis(kept, 1, -1).reshape(*shape, CHAINS, length, -1)
-    return Posterior(out[..., :bands], np.exp(out[..., bands]), out[..., bands + 1 :], given, beta0)
+        chains = _sample(proposals[index % _BATCH], *data, transform, length, min_ess, rng)
+        mu[index], tau[index], u[index] = chains[:bands], np.exp(chains[bands]), chains[bands + 1 :]
+    mu, u = (np.moveaxis(a, 1, -1).reshape(*shape, CHAINS, length, -1) for a in (mu, u))
+    return Posterior(mu, tau.reshape(*shape, CHAINS, length), u, given, beta0)
 
 
 def _sample(

@@ -19,8 +19,8 @@ from prevlib.model.pooled_sites import CELL, GROUP, Conditional, Sites, dot, fir
 
 # A proposal keeps this share of the last step's noise. A negative share leans it to the other side
 # of the centre, which offsets the correlation that refusals bring.
-_LEAN, _SCALE_MEMORY = -0.2, 0.45
-_SCALE_EVERY, _MAX_STAGES = 3, 30
+_LEAN, _SCALE_MEMORY = -0.2, 0.2
+_SCALE_EVERY, _MAX_STAGES = 2, 30
 
 
 class Chain:
@@ -80,7 +80,7 @@ class Chain:
 
     def accepts(self, gain: Array) -> Array:
         """Make the Metropolis-Hastings decision on a log ratio: 1 to accept, and otherwise 0."""
-        return (self.rng.standard_exponential(gain.shape) > -gain).astype(self.real)
+        return (np.log1p(-self.rng.random(gain.shape, np.float32)) < gain).astype(self.real)
 
     def fit_sites(self, eta: Array) -> None:
         """Fit the sites to these draws of the logits, and choose the curve's directions."""
@@ -96,8 +96,9 @@ class Chain:
             matrices.append(self.curve_precision + total(matrix, GROUP))
         whiten = np.linalg.inv(np.linalg.cholesky(matrices[0])).mT
         directions = whiten @ np.linalg.eigh(whiten.mT @ matrices[1] @ whiten)[1]
-        self.prior_curvature = total(directions * (self.curve_precision @ directions)).mT
-        self.directions: Array = directions
+        curvature = total(directions * (self.curve_precision @ directions)).mT
+        self.prior_curvature: Array = curvature.astype(self.real)
+        self.directions: Array = directions.astype(self.real)
         self.loadings: Array = (back @ directions).mT.astype(self.real, order="C")
         self.squared_loadings = self.loadings**2 * self.sites.strength.mT
         self.eta, self.density = self.evaluate(
@@ -182,13 +183,15 @@ class Chain:
         def state(curve: Array, forces: tuple[Array, Array]) -> tuple[Array, Array]:
             log_prior, gradient = self.curve_prior(curve)
             from_groups = total(self.loadings @ forces[0] - lever * (given.s * forces[1]), GROUP)
-            return log_prior, (1 - lean) * sd * (self.directions.mT @ gradient + from_groups)
+            return log_prior, (1 - lean) * sd * (
+                self.directions.mT @ gradient.astype(self.real) + from_groups
+            )
 
         lean = 0 if force else _LEAN
         old_prior, old_drift = state(self.curve, given.forces(base))
         noise = self.noise(1, sd.shape[CELL])
         step = old_drift + (1 - lean**2) ** 0.5 * noise
-        jump = (self.directions @ (sd * step)).astype(self.real)
+        jump = self.directions @ (sd * step)
         forces = given.forces(base := base + jump)
         new_prior, new_drift = state(self.curve + jump, forces)
         eta, density = self.evaluate(given, base, forces)
@@ -256,7 +259,10 @@ class Chain:
             # Has any group's scale, or their average, moved further than chance would take it?
             moved = self.log_scales - before
             moved = np.concatenate([moved, moved.mean(GROUP, keepdims=True)], axis=GROUP)
-            if stage and (np.abs(moved.mean(-1)) <= 5 * moved.std(-1) / (self.lanes - 5) ** 0.5).all():
+            if (
+                stage
+                and (np.abs(moved.mean(-1)) <= 5 * moved.std(-1) / (self.lanes - 5) ** 0.5).all()
+            ):
                 break
-        for _ in range(steps + 2):
-            self.step(tune=True)
+        for _ in range(steps):
+            self.step()

@@ -12,7 +12,7 @@ from scipy import special
 from prevlib.model.links import Array
 
 GROUP, CELL = 1, 2
-_BEND = 0.03
+_BEND = 0.035
 
 
 def total(values: Array, axis: int | tuple[int, ...] = CELL) -> Array:
