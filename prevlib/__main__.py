@@ -1,7 +1,5 @@
 """``python -m prevlib``."""
 
-import sys
+from prevlib.cli import script
 
-from prevlib.cli import main
-
-sys.exit(main())
+script()

@@ -158,6 +158,9 @@ def _frames(
         (n == 0) | domain.withheld,
     )
     table["note"] = add_note(table["note"], n == 0, "No respondents.")
+    doubtful = np.append(np.isin(labels, ["NA", "N/A", "n/a", "NULL"]).any(0), False)
+    advice = "This label is read as a group. If it means no answer, list it under 'missing'."
+    table["note"] = add_note(table["note"], doubtful, advice)
     table["note"] = add_note(table["note"], (n > 0) & bool(domain.gap), domain.gap)
 
     keys = {name: column.repeat(size) for name, column in zip(by, labels)}

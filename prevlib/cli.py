@@ -1,6 +1,7 @@
 """The command line. Each command imports what it needs only when it runs."""
 
 import argparse
+import gc
 import io
 import os
 import sys
@@ -223,3 +224,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     return 0
+
+
+def script() -> None:
+    """Run as a program. Collecting garbage during imports and at exit would slow a small table."""
+    gc.set_threshold(200_000)
+    status = main()
+    gc.freeze()
+    sys.exit(status)

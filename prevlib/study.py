@@ -95,7 +95,7 @@ def read_options(path: str | PathLike[str]) -> dict[str, Any]:
         )
     options = {keyword(name): value for name, value in given.items() if value is not None}
     if given.get("standard", "") is None:
-        options["standard"] = None
+        raise InputError("standard: has no value. Name a standard, or write none for crude rates.")
 
     def located(name: object) -> object:
         return (

@@ -113,6 +113,17 @@ def test_a_workbook_with_notes_a_title_and_numbers_as_text(tmp_path):
     assert_same(run(path, **OPTIONS), run(DATA, **OPTIONS))
 
 
+def test_sas7bdat(tmp_path):
+    pyreadstat.write_sas7bdat(DATA, str(path := tmp_path / "survey.sas7bdat"))
+    assert_same(run(path, **OPTIONS), run(DATA, **OPTIONS))
+
+
+@pytest.mark.parametrize("word", ["Español", "Bogotá", "São Paulo", "18–24"])
+def test_western_labels_survive_a_windows_encoding(word, tmp_path):
+    (path := tmp_path / "survey.csv").write_bytes(TEXT.replace("Café", word).encode("cp1252"))
+    assert word in set(prevlib.read(path)["group"])
+
+
 def test_parquet(tmp_path):
     DATA.astype({"group": "category", "y": "boolean"}).to_parquet(
         path := tmp_path / "survey.parquet"

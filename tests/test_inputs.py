@@ -244,6 +244,15 @@ def test_odd_group_names_stay_groups(data, tmp_path):
     assert table["n"].tolist() == [200] * 5 + [1000] and table["is_total"].sum() == 1
 
 
+def test_na_among_words_is_a_group_with_a_note_and_among_numbers_is_missing(data):
+    table = run(data.assign(group=np.resize(["NA", "EU", "#N/A"], len(data)))).table
+    assert (
+        table["group"].tolist() == ["EU", "NA", "Total"] and "read as a group" in table["note"][1]
+    )
+    for labels, groups in ((["NA", "1", "2"], 2), (["NA", "None", "007"], 3)):
+        assert len(run(data.assign(group=np.resize(labels, len(data)))).table) == groups + 1
+
+
 def test_a_group_column_may_share_a_name_with_ours(data):
     table = run(data.rename(columns={"group": "method"}), by="method").table
     assert table["method_group"][0] == "Café" and table["method"][0] == "direct"

@@ -44,7 +44,9 @@ def parse_band(label: object) -> Band | None:
     >>> parse_band("18 to 24 years"), str(parse_band("65 and over")), parse_band("Refused")
     (Band(first=18, last=24), '65+', None)
     """
-    word = re.sub(r"\b(?:aged?|years?|yrs?|old|of)\b|(?<=\d)(?:years?|yrs?|y)\b|\s", "", key(label))
+    word = re.sub(
+        r"\b(?:aged?|years?|yrs?|old|of)\b|(?<=\d)(?:years?|yrs?|y|\.0)\b|\s", "", key(label)
+    )
     if found := re.fullmatch(
         r"([\[(]?)(\d+)(?:-|–|—|−|to|through|_|(?:,(?=.*[\])])))(<?)(\d+|inf)([\])]?)", word
     ):

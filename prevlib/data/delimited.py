@@ -11,18 +11,9 @@ import pandas as pd
 from prevlib.data.values import infer, key, text
 from prevlib.errors import InputError
 
-# What spreadsheets and statistical packages write. A longer list makes detection less accurate.
-_ENCODINGS = [
-    "ascii",
-    "utf-8",
-    "utf-8-sig",
-    "utf-16",
-    "cp1252",
-    "cp1251",
-    "cp932",
-    "cp949",
-    "gb18030",
-]
+# A survey file has too few words to tell legacy encodings apart. With more of them on offer,
+# "Bogotá" is taken for Cyrillic.
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
 HEAD_ROWS = 40
 
 
@@ -37,7 +28,9 @@ def decode(raw: bytes, encoding: str | None = None) -> str:
         )
         return raw.decode(found or "utf-8")
     except (UnicodeError, LookupError) as error:
-        raise InputError(f"it is not readable text ({error}). Save it as UTF-8.") from None
+        raise InputError(
+            f"it is not readable text ({error}). Save it as UTF-8, or set 'encoding'."
+        ) from None
 
 
 def find_header(

@@ -174,6 +174,10 @@ class Outcome(Options):
 
 
 def _standard(value: Any) -> Any:
+    if isinstance(value, Mapping | pd.Series):
+        return pd.DataFrame(list(value.items()), columns=["age", "population"])
+    if not isinstance(value, str | Path | pd.DataFrame | None):
+        raise ValueError("give a standard's name, a file, a DataFrame, or none")
     return None if isinstance(value, str) and key(value) in ("none", "crude", "null") else value
 
 

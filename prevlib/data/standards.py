@@ -1,5 +1,6 @@
 """Standard populations: the built-in ones, a user's own, and matching them to age bands."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -88,8 +89,9 @@ def load_standard(source: Source) -> Standard:
         raise InputError(f"The standard needs an age column. It has: {listing(names)}.")
     age_columns = [columns.pop(name) for name in ages[:2]]
     sex = next((columns.pop(name) for name in ("sex", "gender") if name in columns), None)
-    by_sex = {sex_of(name): column for name, column in columns.items()}
-    if 0 in by_sex and 1 in by_sex:
+    sexes_of = {name: max(map(sex_of, re.split("[ _]", name))) for name in columns}
+    by_sex = {sexes_of[name]: column for name, column in columns.items()}
+    if sorted(sexes_of.values()) in ([0, 1], [-1, 0, 1]):  # perhaps beside their total
         chosen = [by_sex[0], by_sex[1]]
     else:
         usual = [c for n, c in columns.items() if n in ("population", "pop", "count", "weight")]

@@ -14,7 +14,7 @@ from prevlib.data.ages import Ages
 from prevlib.data.files import Source, Table, joined
 from prevlib.data.spec import Design, Limits, Restrictions, checked
 from prevlib.data.standards import SEXES, sex_of
-from prevlib.data.values import Column, is_missing_mark, rows_text, text
+from prevlib.data.values import Column, is_missing_mark, rows_text
 from prevlib.design.variance import Clusters, ReplicateWeights
 from prevlib.errors import InputError, listing, unknown
 
@@ -155,7 +155,9 @@ class Survey:
         if design.psu:
             column = self.column(design.psu)
             if column.distinct.dtype.kind not in "iuf":
-                words = pd.Series([text(word) or None for word in column.distinct], dtype=object)
+                words = pd.Series(
+                    [None if is_missing_mark(w) else w for w in column.words], dtype=object
+                )
                 unit = column.spread(pd.factorize(words)[0], -1)
             else:
                 unit = column.index

@@ -13,6 +13,8 @@ from prevlib.errors import InputError, listing
 
 # What R, Stata, SAS, SPSS, databases and spreadsheets write for a missing number.
 _MISSING_MARK = re.compile(r"n/?a|<na>|nan|null|none|\.[a-z_]?|[-–—]+|#[a-z/0-9]+[!?]?|\\n", re.I)
+_NEVER_A_NAME = re.compile(r"|NaN|nan|<NA>|\.|#(N/A|[A-Z/0]+[!?])")
+_NOT_A_NUMBER = r"0\d+|\d{16,}|None"  # a code, a long identifier, or a word that may be a category
 _NUMBER = {
     mark: rf"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{other} '’]\d{{3}})+)(?:[{mark}]\d*)?|[{mark}]\d+)"
     r"(?:[eE][+-]?\d+)?"
@@ -83,7 +85,11 @@ def infer(words: pd.Series, decimal: str | None = None) -> pd.Series:
         numbers, bad = parse_numbers(values, decimal)
     except InputError:
         return words
-    if bad.any() or np.isnan(numbers).all() or values.str.fullmatch(r"\s*(0\d+|\d{16,})\s*").any():
+    if (
+        bad.any()
+        or np.isnan(numbers).all()
+        or values.str.strip().str.fullmatch(_NOT_A_NUMBER).any()
+    ):
         return words.mask(words == "")
     return pd.Series(numbers[codes], index=words.index, name=words.name)
 
@@ -187,12 +193,13 @@ class Column:
         """
         words = self.words
         coded = all(re.fullmatch(r"-?[\d.]*\d", w) or is_missing_mark(w) for w in words)
-        coded = coded and not all(map(is_missing_mark, words))
+        coded &= not all(map(is_missing_mark, words))
+        coded &= not any(re.fullmatch(_NOT_A_NUMBER, word) for word in words)
         same = [key(w) if len(w) > 2 and not w.isdigit() else w for w in words]
         counts = np.bincount(self.index + 1, minlength=len(words) + 1)[1:]
         chosen: dict[str, int] = {}
         for at in sorted(range(len(words)), key=lambda at: (-counts[at], words[at])):
-            if words[at] and not (coded and is_missing_mark(words[at])):
+            if not (is_missing_mark if coded else _NEVER_A_NAME.fullmatch)(words[at]):
                 chosen.setdefault(same[at], at)
         order = sorted(chosen.values(), key=lambda at: _natural(words[at]))
         position = {same[at]: place for place, at in enumerate(order)}

@@ -130,8 +130,8 @@ def fit(
         data = rates[index, :, None], sizes[index, :, None]
         chains = _sample(proposals[index % _BATCH], *data, transform, length, min_ess, rng)
         mu[index], tau[index], u[index] = chains[:bands], np.exp(chains[bands]), chains[bands + 1 :]
-    mu, u = (np.moveaxis(a, 1, -1).reshape(*shape, CHAINS, length, -1) for a in (mu, u))
-    return Posterior(mu, tau.reshape(*shape, CHAINS, length), u, given, beta0)
+    by_band, by_term = (np.moveaxis(a, 1, -1).reshape(*shape, CHAINS, length, -1) for a in (mu, u))
+    return Posterior(by_band, tau.reshape(*shape, CHAINS, length), by_term, given, beta0)
 
 
 def _sample(

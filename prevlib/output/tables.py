@@ -5,7 +5,7 @@ import math
 import re
 import textwrap
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from string import ascii_lowercase
 from typing import TYPE_CHECKING
@@ -132,6 +132,16 @@ def present_comparisons(result: "Result", pairs: pd.DataFrame) -> Presented:
     return Presented(
         title, ["Outcome", "Groups", "Method", "Difference, points", "Ratio"], rows, {}, 3
     )
+
+
+def under_headings(shown: Presented) -> Presented:
+    """Narrow a table, by turning its first column into headings between the rows."""
+    rows, last = [], ""
+    for (heading, _), *cells in shown.rows:
+        if heading not in ("", last):
+            rows.append([(last := heading, ""), *[("", "")] * (len(cells) - 1)])
+        rows.append(cells)
+    return replace(shown, header=["Group", *shown.header[2:]], rows=rows, labels=shown.labels - 1)
 
 
 def inline(cell: Cell) -> str:

@@ -107,10 +107,9 @@ class Page:
             list(map(literal, item["header"])),
             [":--" if at < item["labels"] else "--:" for at in range(len(item["header"]))],
         ]
-        rows += [
-            [literal(text) + f"{{sup}}`{mark}`" * bool(mark) for text, mark in row]
-            for row in item["rows"]
-        ]
+        for row in item["rows"]:
+            cells = [literal(text) + f"{{sup}}`{mark}`" * bool(mark) for text, mark in row]
+            rows.append(cells if any(cells[1:]) else [f"**{cells[0]}**", *cells[1:]])  # a heading
         grid = "\n".join(f"| {' | '.join(row)} |" for row in rows)
         title = "".join(
             f"&#{ord(letter)};" if letter == "`" else literal(letter) for letter in item["title"]
