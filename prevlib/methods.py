@@ -244,7 +244,7 @@ def run_pooled(task: Task, prior: PooledPrior = PooledPrior()) -> Estimates:
     found.rows["se"][-1], found.rows["n_eff"][-1] = total.std(), total_sizes.sum()
     if task.plan.clustered and not task.plan.df(cells).any():
         unseen = "No group has a PSU to spare, so its interval cannot measure clustering."
-        found.rows["note"][:-1] = add_note(found.rows["note"][:-1], cells.n.any(1), unseen)
+        found.rows["note"][:-1] = add_note(found.rows["note"][:-1], cells.n.sum(1) > 0, unseen)
     return Estimates(found.rows, found.cells, own)
 
 

@@ -231,7 +231,7 @@ def test_the_level_reaches_every_method_but_not_the_flags(data):
         (wide.by_age, narrow.by_age),
         (wide.compare(), narrow.compare()),
     ):
-        assert ((a["upper"] - a["lower"]) > (b["upper"] - b["lower"])).all()
+        assert ((b["upper"] - b["lower"]) / (a["upper"] - a["lower"])).max() < 1
     assert wide.by_age["flag"].equals(narrow.by_age["flag"])
     assert "90% interval" in repr(narrow) and "90% Korn-Graubard intervals" in narrow.methods_text
 
