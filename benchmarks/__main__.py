@@ -103,7 +103,7 @@ def pooled() -> None:
 
     for groups in (4, 50):
         ours, default, single = [], [], []
-        for rate in (0.307, 0.1566, 0.0764, 0.0168):
+        for rate in (0.307, 0.1566, 0.0764, 0.0168) * (4 if groups == 4 else 2):
             n = rng.multinomial(100, CELL_SHARES, groups).reshape(groups, 2, 8)
             truth = expit(logit(rate) + rng.normal(0, 0.3, (groups, 1, 1)) + (AGE - 45) / 40)
             data = rng.binomial(n, truth) / np.maximum(n, 1), n, AGE

@@ -20,7 +20,7 @@ from prevlib.model.pooled_sites import CELL, GROUP, Conditional, Sites, dot, fir
 # A proposal keeps this share of the last step's noise. A negative share leans it to the other side
 # of the centre, which offsets the correlation that refusals bring.
 _LEAN, _SCALE_MEMORY = -0.2, 0.2
-_SCALE_EVERY, _MAX_STAGES = 2, 30
+_MAX_STAGES = 30
 
 
 class Chain:
@@ -44,6 +44,8 @@ class Chain:
         self.prior, self.rng, self.lanes, self.margins = prior, rng, lanes, margins
         self.members = [sparse.eye_array(m.max() + 1, format="csc")[:, m] for m in margins]
         self.curve_precision: Array = np.linalg.inv(covariances[0])
+        self.whiten: Array = np.linalg.inv(np.linalg.cholesky(covariances[0])).astype(self.real)
+        self.level_precision = float(self.curve_precision.sum())
         self.shape_root = np.linalg.cholesky(covariances[1])
         pairs: Array = np.array([np.log(prior.typical), prior.doubt, prior.spread], self.real)
         self.median, self.doubt, self.spread = pairs[..., None]
@@ -67,6 +69,8 @@ class Chain:
         self.curve: Array = guess.mean(GROUP, keepdims=True) + np.zeros(lanes, self.real)
         self.level_step = 2 / (1 + events)
         self.scale_step = np.full_like(events, 1.2 / (1 + groups / 10) ** 0.5)
+        # With few groups and some cases, the other moves already mix the scales and the level.
+        self.scale_every = 6 if groups <= 8 and events.min() >= 5 else 2
         self.fit_sites(guess)
         self.move_curve(force=True)
 
@@ -128,9 +132,8 @@ class Chain:
 
     def curve_prior(self, curve: Array) -> tuple[Array, Array]:
         """Return the curve's log prior density and its gradient."""
-        offset = curve.astype(float) - self.prior.mean
-        gradient = self.curve_precision @ -offset
-        return dot(offset, gradient) / 2, gradient
+        standard = self.whiten @ (curve - self.prior.mean)
+        return dot(standard, standard) / -2, self.whiten.T @ -standard
 
     def move_groups(self) -> None:
         """Propose a new ``z`` and nearby scales for every group. Each accepts on its own."""
@@ -164,7 +167,7 @@ class Chain:
         eta, density = self.evaluate(given, self.base() + lift)
         gain = total(density - self.density, GROUP)
         gain -= total(jump * (self.typical - self.median + jump / 2) / self.doubt**2)
-        gain += self.curve_prior(self.curve + lift)[0] - self.curve_prior(self.curve)[0]
+        gain += lift * (total(self.curve_prior(self.curve)[1]) - self.level_precision / 2 * lift)
         accept = self.accepts(gain)
         self.typical += accept * jump
         self.log_scales += accept * jump
@@ -183,9 +186,7 @@ class Chain:
         def state(curve: Array, forces: tuple[Array, Array]) -> tuple[Array, Array]:
             log_prior, gradient = self.curve_prior(curve)
             from_groups = total(self.loadings @ forces[0] - lever * (given.s * forces[1]), GROUP)
-            return log_prior, (1 - lean) * sd * (
-                self.directions.mT @ gradient.astype(self.real) + from_groups
-            )
+            return log_prior, (1 - lean) * sd * (self.directions.mT @ gradient + from_groups)
 
         lean = 0 if force else _LEAN
         old_prior, old_drift = state(self.curve, given.forces(base))
@@ -225,7 +226,7 @@ class Chain:
         self.settle(accept[:, codes], eta, density)
 
         # Trade a constant between the effects and the curve. No logit changes: a Gibbs step.
-        variance = 1 / (count * precision + self.curve_precision.sum())
+        variance = 1 / (count * precision + self.level_precision)
         pull = precision * total(effect, GROUP) + total(self.curve_prior(self.curve)[1])
         trade = (variance * pull + np.sqrt(variance) * self.noise(1, 1)).astype(self.real)
         effect -= trade
@@ -235,7 +236,7 @@ class Chain:
         """Make one round of moves. The scales matter less to the rates, and move less often."""
         self.steps += 1
         self.move_groups()
-        if tune or self.steps % _SCALE_EVERY == 0:
+        if tune or self.steps % self.scale_every == 0:
             self.move_scales(tune)
         self.move_curve()
         for index in range(len(self.margins)):

@@ -6,6 +6,8 @@ level and shape, given everything else, are a known function of standard normals
 Arrays are shaped ``(data set, group, cell, lane)``, with length 1 on any axis they do not vary on.
 """
 
+from functools import cache
+
 import numpy as np
 from scipy import special
 
@@ -15,14 +17,21 @@ GROUP, CELL = 1, 2
 _BEND = 0.035
 
 
+@cache
+def _ones(size: int, dtype: np.dtype) -> Array:
+    return np.ones((1, size), dtype)
+
+
 def total(values: Array, axis: int | tuple[int, ...] = CELL) -> Array:
     """Sum over an axis, and keep it."""
+    if axis == CELL:  # a product with ones is several times as fast
+        return _ones(values.shape[CELL], values.dtype) @ values
     return np.add.reduce(values, axis, keepdims=True)
 
 
 def dot(a: Array, b: Array) -> Array:
     """Sum a product over the cells."""
-    return np.einsum("dgkl,dgkl->dgl", a, b)[:, :, None]
+    return total(a * b)
 
 
 def first_guess(cases: Array, n_eff: Array) -> Array:
@@ -85,7 +94,7 @@ class Conditional:
         shape *= self.r
         shape += np.sqrt(self.keep) * z[:, :, 1:]  # in units of r
         density = np.log(spread * (1 - 2 * _BEND + 3 * bend))
-        density += (total(np.log(self.keep)) - level**2 - dot(shape, shape)) / 2
+        density += (total(np.log(self.keep) - shape * shape) - level * level) / 2
         shape *= self.r
         departure = self.sites.axes @ shape
         departure += self.s * level
