@@ -43,7 +43,7 @@ class Contents:
             self.book / "book",
             source,
             copy_function=shutil.copyfile,
-            ignore=shutil.ignore_patterns(".*", "*.ipynb"),
+            ignore=shutil.ignore_patterns(".*", "*.ipynb", "headline.svg"),
         )
         config = (self.book / "_config.yml").read_text("utf-8")
         (source / "_config.yml").write_text(config.replace("book/_static", "_static"), "utf-8")
