@@ -25,7 +25,9 @@ _NUMBER = {
 def text(value: object) -> str:
     """Write a value as a person would: no stray spaces or control codes, and 1.0 as 1."""
     if isinstance(value, float | np.floating):
-        return "" if np.isnan(value) else str(int(value)) if value.is_integer() else str(value)
+        return (
+            "" if np.isnan(value) else str(int(value)) if float(value).is_integer() else str(value)
+        )
     if value is None or value is pd.NA or value is pd.NaT:
         return ""
     plain = re.sub(r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1f\x7f\u200b\ufeff]", "", str(value))
