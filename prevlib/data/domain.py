@@ -211,6 +211,6 @@ def _gap(
         ages = listing(b for b, share in zip(bands, absent) if share)
         return (
             f"No one aged {ages} was surveyed. Restrict 'ages' to those who were.",
-            absent.sum() > 0.2,
+            bool(absent.sum() > 0.2),
         )
     return "", False
