@@ -168,7 +168,7 @@ def _contrasts(
     p: np.ndarray, joint: Direct | np.ndarray, first: np.ndarray, second: np.ndarray, level: float
 ) -> dict[str, dict[str, np.ndarray]]:
     a, b = p[first], p[second]
-    with np.errstate(divide="ignore", invalid="ignore"):
+    with np.errstate(all="ignore"):
         points = {"difference": a - b, "ratio": np.where(b > 0, a / b, np.nan)}
         if isinstance(joint, Direct):
             t = t_quantile(np.minimum(joint.df[first], joint.df[second]), level)
@@ -186,6 +186,8 @@ def _contrasts(
                 summarise(op(joint[first], joint[second]), level) for op in (np.subtract, np.divide)
             ]
             limits = [(each["lower"], each["upper"]) for each in found]
+    # A ratio to a rate that may be 0 has no finite limit, and so no interval.
+    limits = [tuple(np.where(np.isfinite(pair).all(0), pair, np.nan)) for pair in limits]
     return {
         measure: dict(
             estimate=point, lower=np.minimum(lower, point), upper=np.maximum(upper, point)

@@ -6,6 +6,8 @@ from distributed import Client
 import prevlib
 from prevlib import Population, Sampling, simulate
 from prevlib.output.sliders import exact_coverage
+from prevlib.report.chapter import Chapter
+from prevlib.report.evidence import populations
 
 
 @pytest.fixture(scope="module")
@@ -35,6 +37,17 @@ def test_every_design_is_unbiased_for_the_truth(survey, sampling):
     population = Population.of(survey, "hypertension", by="region")
     found = simulate(population, sampling, ["direct"], 100, workers=1).summary()
     assert (found["bias"].abs() < 4 * found["bias_se"]).all()
+
+
+def test_the_report_does_not_simulate_an_outcome_that_the_groups_settle(data, tmp_path):
+    data.assign(north=data["group"] == "North").to_csv(tmp_path / "survey.csv")
+    config = {
+        "data": tmp_path / "survey.csv",
+        "age": "age",
+        "by": "group",
+        "outcomes": ["north", "y"],
+    }
+    assert [population.name for population in populations(Chapter(config))] == ["y"]
 
 
 def test_results_do_not_depend_on_the_workers(survey):

@@ -17,7 +17,7 @@ MAX_DRAWS, MAX_BANDS = 100_000, 30
 
 def as_list(value: Any) -> Any:
     """Let one value stand for a list of one."""
-    return [value] if isinstance(value, str | int | float) else value
+    return [value] if isinstance(value, str | int | float | Path) else value
 
 
 def keyword(value: Any) -> Any:

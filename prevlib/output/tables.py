@@ -105,6 +105,10 @@ def present(result: "Result", table: pd.DataFrame | None = None) -> Presented:
     )
 
 
+def _times(ratio: float) -> str:
+    return ">1000" if ratio > 1000 else f"{ratio:.2f}"
+
+
 def present_comparisons(result: "Result", pairs: pd.DataFrame) -> Presented:
     """Lay out rows of ``result.compare()``: a line for each outcome, pair and method."""
     rows = []
@@ -115,7 +119,7 @@ def present_comparisons(result: "Result", pairs: pd.DataFrame) -> Presented:
         times = (
             "–"
             if math.isnan(ratio)
-            else f"{ratio:.2f}" + f" ({lower:.2f}-{upper:.2f})" * (not math.isnan(lower))
+            else _times(ratio) + f" ({_times(lower)}-{_times(upper)})" * (not math.isnan(lower))
         )
         cells = (
             result.label(str(outcome)),

@@ -95,7 +95,9 @@ def populations(chapter: Chapter) -> list[Population]:
         sizes = np.sort(chapter.tasks[name].domain.cells.n.sum(1))
         if sizes[-1] >= LEAST_POPULATION:
             population = Population.of_task(chapter.tasks[name], LEAST_POPULATION, MOST_GROUPS)
-            found += [population] if 0 < population.domain.cells.y.mean() < 1 else []
+            # If group, sex and age settle the outcome, there is no sampling error to compare.
+            cells = population.domain.cells
+            found += [population] if ((cells.cases > 0) & (cells.cases < cells.n)).any() else []
     if not found:
         raise Unsupported(
             f"A simulation needs a group of {LEAST_POPULATION} or more respondents, with cases "
