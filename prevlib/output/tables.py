@@ -71,9 +71,9 @@ def with_interval(estimate: float, lower: float, upper: float) -> str:
     return f"{percent(estimate)} ({percent(lower)}{' to ' if lower < 0 else '-'}{percent(upper)})"
 
 
-def present(result: "Result", table: pd.DataFrame | None = None) -> Presented:
-    """Lay out a result, or some of its rows: a line for each outcome and group."""
-    table = result.table if table is None else table
+def present(result: "Result") -> Presented:
+    """Lay out a result: a line for each outcome and group."""
+    table = result.table
     methods = list(table["method"].unique())
     marks: dict[str, str] = {}
     lines: dict[tuple[str, int], list[Cell]] = {}

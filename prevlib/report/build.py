@@ -22,7 +22,6 @@ from prevlib.report import pdf, site
 from prevlib.report.book import BOOK, PACKAGE, check_book
 from prevlib.report.chapter import Chapter, checksum
 from prevlib.report.execute import declared, run_chapter
-from prevlib.study import load
 
 # A chapter is given these keys only if its `parameters` cell declares them. So a change to one
 # reruns exactly the chapters that can depend on it.
@@ -89,10 +88,10 @@ def build(
         if name not in {*OPTIONAL_KEYS, "config"} and any(name in t for t in takes.values())
     }
     options = {**options, **{name: value for name, value in changes.items() if name not in own}}
-    study = load(options)
-    study.tasks()
-    Chapter(options).check()
-    data = list(map(checksum, study.files))
+    chapter = Chapter(options)
+    chapter.study.tasks()
+    chapter.check()
+    data = list(map(checksum, chapter.study.files))
 
     cache = out / ".prevlib-cache" / _code_digest()
     cache.mkdir(parents=True, exist_ok=True)

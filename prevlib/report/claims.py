@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -18,11 +19,12 @@ class _Tests:
 
     def __init__(self, chapter: Chapter) -> None:
         self.chapter, self.result = chapter, evidence.final_result(chapter)
-        self._study: pd.DataFrame | None = None
+
+    @cached_property
+    def _study(self) -> pd.DataFrame:
+        return evidence.paper_study(self.chapter).summary(["outcome", "n", "method"])
 
     def _simulated(self, n: int, rare: bool = False) -> pd.DataFrame:
-        if self._study is None:
-            self._study = evidence.paper_study(self.chapter).summary(["outcome", "n", "method"])
         rows = self._study[self._study["n"] == n]
         if rows.empty or self.chapter.level != 0.95:
             raise Unsupported(f"The simulation has no 95% intervals at n = {n}.")
@@ -163,14 +165,13 @@ class _Tests:
             self.flat_prior_fails,
             self.wald_fails,
             self.model_covers,
-        )
-        yield from (
             self.model_is_shorter,
             self.both_fall_short,
             self.shorter_at_100,
             self.alike_when_large,
+            self.high_rates_move_more,
+            self.large_groups_agree,
         )
-        yield from (self.high_rates_move_more, self.large_groups_agree)
         if self.chapter.study.is_example and ("Puerto Rican",) in self.chapter.task.domain.groups:
             yield self.puerto_rican_rates
 
