@@ -34,7 +34,9 @@ def pooled_model(rate, n_eff, age, margins=()) -> pm.Model:
     """The pooled model, non-centred. ``mu`` is shaped (group, cell)."""
     prior, (groups, sexes, bands) = PooledPrior(), rate.shape
     rate, n_eff = rate.reshape(groups, -1), n_eff.reshape(groups, -1)
-    curve_root, shape_root = map(np.linalg.cholesky, prior.covariances(age, sexes))
+    pattern, shape = prior.covariances(age, sexes)
+    variances, axes = np.linalg.eigh(pattern)  # the first axis is the constant, which it lacks
+    pattern_root, shape_root = axes[:, 1:] * np.sqrt(variances[1:]), np.linalg.cholesky(shape)
     with pm.Model() as model:
         typical = pm.Normal("typical", np.log(prior.typical), prior.doubt)
         scales = pt.exp(typical + np.array(prior.spread) * pm.Normal("own", shape=(groups, 2)))
@@ -44,7 +46,10 @@ def pooled_model(rate, n_eff, age, margins=()) -> pm.Model:
             variance = pm.InverseGamma(f"variance_{index}", half, half * prior.margin**2)
             effects = pm.Normal(f"effects_{index}", shape=max(codes) + 1)
             level += pt.sqrt(variance) * effects[np.array(codes)]
-        curve = prior.mean + curve_root @ pm.Normal("curve", shape=sexes * bands)
+        means, sds = np.transpose([prior.any_rate, prior.low_rate])
+        chances = np.array([1, prior.low_odds]) / (1 + prior.low_odds)
+        overall = pm.NormalMixture("overall", chances, means, sds)
+        curve = overall + pattern_root @ pm.Normal("pattern", shape=sexes * bands - 1)
         shape = scales[:, 1:] * (pm.Normal("shape", shape=rate.shape) @ shape_root.T)
         eta = curve + level[:, None] + shape
         pm.Potential("data", (n_eff * (rate * eta - pt.softplus(eta))).sum())

@@ -1,7 +1,5 @@
 """Two checks of the pooled model on one's own data: does it fit, and does its prior matter?"""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 
@@ -14,7 +12,8 @@ PRIORS = {
     "default": PooledPrior(),
     "groups half as different": PooledPrior().widened(0.5),
     "groups twice as different": PooledPrior().widened(2),
-    "freer shared curve": replace(PooledPrior(), slope=1.5, bend=1.5, sex=1.0, overall=6.0),
+    "freer shared curve": PooledPrior(slope=1.5, bend=1.5, sex=1.0),
+    "no lean to low rates": PooledPrior(low_odds=0),
 }
 
 

@@ -44,18 +44,20 @@ def test_the_harness_rejects_a_chain_that_always_accepts(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("prior", "crossed"), [(PooledPrior(), False), (PooledPrior(overall=1), True)]
+    ("prior", "crossed"),
+    [(PooledPrior(), False), (PooledPrior(any_rate=(-1, 1), low_rate=(-3, 0.5)), True)],
 )
 def test_it_is_calibrated(prior, crossed):
     rng, count, age = np.random.default_rng(5), 600, AGE[::2]
     margins = [np.array([0, 0, 1, 1]), np.array([0, 1, 0, 1])] * crossed
-    curve, shape = prior.covariances(age, 2)
+    pattern, shape = prior.covariances(age, 2)
     typical = rng.normal(np.log(prior.typical), prior.doubt, (count, 1, 2))
     scales = np.exp(rng.normal(typical, prior.spread, (count, 4, 2)))
-    eta = rng.multivariate_normal(np.full(8, prior.mean), curve, (count, 1)) + rng.normal(
-        0, scales[..., :1]
-    )
-    eta = eta + scales[..., 1:] * rng.multivariate_normal(np.zeros(8), shape, (count, 4))
+    low = rng.random(count) < prior.low_odds / (1 + prior.low_odds)
+    overall = rng.normal(*np.where(low[:, None], prior.low_rate, prior.any_rate).T)[:, None, None]
+    eta = overall + rng.multivariate_normal(np.zeros(8), pattern, (count, 1))
+    eta = eta + rng.normal(0, scales[..., :1])
+    eta += scales[..., 1:] * rng.multivariate_normal(np.zeros(8), shape, (count, 4))
     for codes in margins:
         sd = prior.margin * np.sqrt(MARGIN_DF / rng.chisquare(MARGIN_DF, (count, 1)))
         eta += rng.normal(0, sd, (count, 2))[:, codes, None]

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from prevlib.errors import InputError
-from prevlib.model import diagnostics
+from prevlib.model import diagnostics, pooled_sites
 from prevlib.model.diagnostics import CHAINS, Diagnostics, diagnose, draws_per_chain
 from prevlib.model.likelihood import checked
 from prevlib.model.links import Array
@@ -146,10 +146,7 @@ def _run(chain: Chain, length: int, thin: int) -> PooledPosterior:
     for step in range(steps):
         for _ in range(thin):
             chain.step()
-        mu[step], scales[step] = (
-            1 / (1 + np.exp(-np.maximum(chain.eta, -80))),
-            np.exp(chain.typical),
-        )
+        mu[step], scales[step] = pooled_sites.rates(chain.eta), np.exp(chain.typical)
     mu, scales = (
         np.moveaxis(a, 0, -1).reshape(*a.shape[1:-1], CHAINS, -1)[..., :length]
         for a in (mu, scales)

@@ -19,8 +19,15 @@ from prevlib.model.pooled_sites import CELL, GROUP, Conditional, Sites, dot, fir
 
 # A proposal keeps this share of the last step's noise. A negative share leans it to the other side
 # of the centre, which offsets the correlation that refusals bring.
-_LEAN, _SCALE_MEMORY = -0.2, 0.2
+_LEAN = -0.2
+_OWN_STEP = 0.98
 _MAX_STAGES = 30
+
+
+def _fit(draws: Array, prior_sd: Array) -> tuple[Array, Array]:
+    """Return the mean and sd of a normal that is a little wider than the draws."""
+    sd = np.maximum(1.1 * draws.std(-1, keepdims=True), 0.6 * prior_sd)
+    return draws.mean(-1, keepdims=True), sd
 
 
 class Chain:
@@ -43,9 +50,9 @@ class Chain:
         self.n_eff: Array = n_eff[..., None].astype(self.real)
         self.prior, self.rng, self.lanes, self.margins = prior, rng, lanes, margins
         self.members = [sparse.eye_array(m.max() + 1, format="csc")[:, m] for m in margins]
-        self.curve_precision: Array = np.linalg.inv(covariances[0])
-        self.whiten: Array = np.linalg.inv(np.linalg.cholesky(covariances[0])).astype(self.real)
-        self.level_precision = float(self.curve_precision.sum())
+        curve = covariances[0] + prior.any_rate[1] ** 2
+        self.curve_precision: Array = np.linalg.inv(curve)
+        self.whiten: Array = np.linalg.inv(np.linalg.cholesky(curve)).astype(self.real)
         self.shape_root = np.linalg.cholesky(covariances[1])
         pairs: Array = np.array([np.log(prior.typical), prior.doubt, prior.spread], self.real)
         self.median, self.doubt, self.spread = pairs[..., None]
@@ -57,8 +64,11 @@ class Chain:
         start = np.repeat(self.noise(1, 2)[..., :CHAINS], lanes // CHAINS, axis=-1)
         self.typical = self.median + self.doubt * start
         self.log_scales = self.typical + self.spread * self.noise(groups, 2)
-        # Where each group's scales are proposed, relative to the typical ones.
-        self.own_mean, self.own_sd = 0 * self.spread, 1.5 * self.spread
+        # Where the typical scales are proposed, and each group's own relative to them.
+        self.typical_fit, self.own_fit = (
+            (self.median, self.doubt),
+            (0 * self.spread, 1.5 * self.spread),
+        )
         self.effects: list[Array] = [
             np.zeros((sets, m.shape[0], 1, lanes), self.real) for m in self.members
         ]
@@ -68,9 +78,11 @@ class Chain:
         events = np.minimum(total(self.cases, both), total(self.n_eff - self.cases, both))
         self.curve: Array = guess.mean(GROUP, keepdims=True) + np.zeros(lanes, self.real)
         self.level_step = 2 / (1 + events)
-        self.scale_step = np.full_like(events, 1.2 / (1 + groups / 10) ** 0.5)
-        # With few groups and some cases, the other moves already mix the scales and the level.
-        self.scale_every = 6 if groups <= 8 and events.min() >= 5 else 2
+        self.scale_step = np.full_like(events, 1 / (1 + groups / 50) ** 0.5)
+        # With some cases, the other moves already mix the overall level. With many cases in many
+        # groups, the curve is known well enough to matter little to any one of them.
+        self.scale_every = 6 if events.min() >= 5 else 2
+        self.curve_every = int(min(1 + groups / 10, 1 + events.min() / 20, 4))
         self.fit_sites(guess)
         self.move_curve(force=True)
 
@@ -86,17 +98,30 @@ class Chain:
         """Make the Metropolis-Hastings decision on a log ratio: 1 to accept, and otherwise 0."""
         return (np.log1p(-self.rng.random(gain.shape, np.float32)) < gain).astype(self.real)
 
+    def propose(
+        self, now: Array, fit: tuple[Array, Array], step: float | Array
+    ) -> tuple[Array, Array]:
+        """Propose a jump for pairs of log scales, and return it with its log Hastings ratio.
+
+        A ``step`` of 1 draws afresh from the normal ``fit``; a small one makes a random walk.
+        """
+        old = (now - fit[0]) / fit[1]
+        new = (1 - step**2) ** 0.5 * old + step * self.noise(now.shape[GROUP], 2)
+        return fit[1] * (new - old), total(new * new - old * old) / 2
+
     def fit_sites(self, eta: Array) -> None:
         """Fit the sites to these draws of the logits, and choose the curve's directions."""
-        self.sites = Sites(self.cases, self.n_eff, eta, self.shape_root)
+        self.sites = Sites(self.cases, self.n_eff, eta, self.shape_root, self.lanes)
 
         # In these directions the curve's precision stays nearly diagonal as the scales vary.
         back, usual = self.sites.back.astype(float), self.log_scales.mean(-1, keepdims=True)
+        strength, lever = self.sites.strength[..., :1], self.sites.lever[..., :1]
         matrices = []
         for change in ([[0.0], [0.0]], [[1.0], [0.3]]):
             given = Conditional(self.sites, usual + np.array(change))
-            lever = back.mT @ given.lever * given.s * np.sqrt(given.damping)
-            matrix = back.mT @ (given.keep * self.sites.strength * back) - lever @ lever.mT
+            keep, damping = given.keep[..., :1], given.damping[..., :1]
+            tie = back.mT @ (keep * lever) * given.s * np.sqrt(damping)
+            matrix = back.mT @ (keep * strength * back) - tie @ tie.mT
             matrices.append(self.curve_precision + total(matrix, GROUP))
         whiten = np.linalg.inv(np.linalg.cholesky(matrices[0])).mT
         directions = whiten @ np.linalg.eigh(whiten.mT @ matrices[1] @ whiten)[1]
@@ -104,7 +129,8 @@ class Chain:
         self.prior_curvature: Array = curvature.astype(self.real)
         self.directions: Array = directions.astype(self.real)
         self.loadings: Array = (back @ directions).mT.astype(self.real, order="C")
-        self.squared_loadings = self.loadings**2 * self.sites.strength.mT
+        self.squared_loadings = self.loadings**2 * strength.mT
+        self.level_loadings = self.loadings * lever.mT
         self.eta, self.density = self.evaluate(
             Conditional(self.sites, self.log_scales), self.base()
         )
@@ -132,26 +158,26 @@ class Chain:
 
     def curve_prior(self, curve: Array) -> tuple[Array, Array]:
         """Return the curve's log prior density and its gradient."""
-        standard = self.whiten @ (curve - self.prior.mean)
-        return dot(standard, standard) / -2, self.whiten.T @ -standard
+        standard, cells = self.whiten @ (curve - self.prior.any_rate[0]), curve.shape[CELL]
+        factor, slope = self.prior.low_rate_factor(total(curve) / cells)
+        return factor - dot(standard, standard) / 2, slope / cells - self.whiten.T @ standard
+
+    def lift_gain(self, lift: Array) -> Array:
+        """Return the change in the log prior density if the whole curve rose by ``lift``."""
+        return self.curve_prior(self.curve + lift)[0] - self.curve_prior(self.curve)[0]
 
     def move_groups(self) -> None:
         """Propose a new ``z`` and nearby scales for every group. Each accepts on its own."""
         groups, cells = self.z.shape[1:3]
         z = (1 - _LEAN**2) ** 0.5 * self.noise(groups, cells) + _LEAN * self.z
-        old = (self.log_scales - self.typical - self.own_mean) / self.own_sd
-        new = _SCALE_MEMORY * old + (1 - _SCALE_MEMORY**2) ** 0.5 * self.noise(groups, 2)
-        own = self.own_mean + self.own_sd * new
-        log_scales, change = self.typical + own, z - self.z
-        eta, density = self.evaluate(Conditional(self.sites, log_scales), self.base(), z=z)
-        scale_terms = (
-            new**2 - old**2 + ((self.log_scales - self.typical) ** 2 - own**2) / self.spread**2
-        )
-        accept = self.accepts(
-            density - self.density + (dot(change, z + self.z) + total(scale_terms)) / 2
-        )
+        own, change = self.log_scales - self.typical, z - self.z
+        jump, gain = self.propose(own, self.own_fit, _OWN_STEP)
+        given = Conditional(self.sites, self.log_scales + jump)
+        eta, density = self.evaluate(given, self.base(), z=z)
+        gain += dot(change, z + self.z) / 2 - dot(jump / self.spread**2, own + jump / 2)
+        accept = self.accepts(gain + density - self.density)
         self.z += accept * change
-        self.log_scales += accept * (log_scales - self.log_scales)
+        self.log_scales += accept * jump
         self.settle(accept, eta, density)
 
         # The typical scales, given every group's own: a conjugate normal update.
@@ -160,26 +186,26 @@ class Chain:
         self.typical = variance * pull + np.sqrt(variance) * self.noise(1, 2)
 
     def move_scales(self, tune: bool) -> None:
-        """Random-walk all the scales together, and the overall level if cases are few."""
-        jump = self.scale_step * self.doubt * self.noise(1, 2)
+        """Move all the scales together, and random-walk the overall level if cases are few."""
+        jump, gain = self.propose(self.typical, self.typical_fit, self.scale_step)
         lift = self.level_step * self.noise(1, 1)
         given = Conditional(self.sites, self.log_scales + jump)
         eta, density = self.evaluate(given, self.base() + lift)
-        gain = total(density - self.density, GROUP)
+        gain += total(density - self.density, GROUP)
         gain -= total(jump * (self.typical - self.median + jump / 2) / self.doubt**2)
-        gain += lift * (total(self.curve_prior(self.curve)[1]) - self.level_precision / 2 * lift)
-        accept = self.accepts(gain)
+        accept = self.accepts(gain + self.lift_gain(lift))
         self.typical += accept * jump
         self.log_scales += accept * jump
         self.curve += accept * lift
         self.settle(accept, eta, density)
         if tune:
-            self.scale_step *= np.exp(accept.mean(-1, keepdims=True) - 0.35)
+            self.scale_step *= np.exp(accept.mean(-1, keepdims=True) - 0.4)
+            self.scale_step = self.scale_step.clip(0.02, 1)
 
     def move_curve(self, force: bool = False) -> None:
         """Propose the curve from its conditional under the sites: a Newton step, plus noise."""
         given, base = Conditional(self.sites, self.log_scales), self.base()
-        lever = (self.loadings @ given.lever) * given.s
+        lever = (self.level_loadings @ given.keep) * given.s
         curvature = total(self.squared_loadings @ given.keep - lever**2 * given.damping, GROUP)
         sd = 1 / np.sqrt(self.prior_curvature + np.maximum(curvature, 0))
 
@@ -225,10 +251,11 @@ class Chain:
         effect += accept * jump
         self.settle(accept[:, codes], eta, density)
 
-        # Trade a constant between the effects and the curve. No logit changes: a Gibbs step.
-        variance = 1 / (count * precision + self.level_precision)
-        pull = precision * total(effect, GROUP) + total(self.curve_prior(self.curve)[1])
-        trade = (variance * pull + np.sqrt(variance) * self.noise(1, 1)).astype(self.real)
+        # Trade a constant between the effects and the curve. No logit changes, and the proposal is
+        # the effects' own conditional, so only the curve's prior decides.
+        trade = total(effect, GROUP) / count + self.noise(1, 1) / np.sqrt(count * precision)
+        trade = trade.astype(self.real)
+        trade *= self.accepts(self.lift_gain(trade))
         effect -= trade
         self.curve += trade
 
@@ -238,7 +265,8 @@ class Chain:
         self.move_groups()
         if tune or self.steps % self.scale_every == 0:
             self.move_scales(tune)
-        self.move_curve()
+        if tune or self.steps % self.curve_every == 0:
+            self.move_curve()
         for index in range(len(self.margins)):
             self.move_margin(index)
 
@@ -247,16 +275,16 @@ class Chain:
         groups, rarity = self.z.shape[GROUP], float(self.level_step.mean())
         steps = int(3 + 0.5 * groups**0.5 + 128 / self.lanes + 5 * rarity)
         for stage in range(_MAX_STAGES):
-            before, etas, owns = self.log_scales.copy(), [], []
+            before, seen = self.log_scales.copy(), []
             for step in range(steps):
                 self.step(tune=True)
                 if step >= steps - min(steps // 2 + 1, 10):
-                    etas.append(self.eta.copy())
-                    owns.append(self.log_scales - self.typical)
-            own = np.concatenate(owns, axis=-1)
-            self.own_mean = own.mean(-1, keepdims=True)
-            self.own_sd = np.maximum(1.1 * own.std(-1, keepdims=True), 0.6 * self.spread)
-            self.fit_sites(np.concatenate(etas, axis=-1))
+                    seen.append(
+                        (self.eta.copy(), self.typical.copy(), self.log_scales - self.typical)
+                    )
+            eta, typical, own = (np.concatenate(draws, axis=-1) for draws in zip(*seen))
+            self.typical_fit, self.own_fit = _fit(typical, self.doubt), _fit(own, self.spread)
+            self.fit_sites(eta)
             # Has any group's scale, or their average, moved further than chance would take it?
             moved = self.log_scales - before
             moved = np.concatenate([moved, moved.mean(GROUP, keepdims=True)], axis=GROUP)

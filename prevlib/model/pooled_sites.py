@@ -14,7 +14,7 @@ from scipy import special
 from prevlib.model.links import Array
 
 GROUP, CELL = 1, 2
-_BEND = 0.035
+_STRETCH, _STRETCHED = 0.004, 7
 
 
 @cache
@@ -34,6 +34,11 @@ def dot(a: Array, b: Array) -> Array:
     return total(a * b)
 
 
+def rates(eta: Array) -> Array:
+    """Invert the logit, several times as fast as SciPy does in single precision."""
+    return 1 / (1 + np.exp(-eta.clip(-80, 80)))
+
+
 def first_guess(cases: Array, n_eff: Array) -> Array:
     """Guess each logit: the overall one, moved towards its column's, its group's and its own."""
     guess = special.logit((total(cases, (GROUP, CELL)) + 0.2) / (total(n_eff, (GROUP, CELL)) + 0.4))
@@ -48,19 +53,26 @@ def first_guess(cases: Array, n_eff: Array) -> Array:
 class Sites:
     """Sites that match the likelihood's average slope and curvature over the draws ``eta``.
 
-    They are held in the axes where both they and the shape's prior are diagonal.
+    They are held in the axes where both they and the shape's prior are diagonal, strongest first.
     """
 
-    def __init__(self, cases: Array, n_eff: Array, eta: Array, shape_root: Array) -> None:
-        mu = 1 / (1 + np.exp(-np.maximum(eta, -80)))
+    def __init__(
+        self, cases: Array, n_eff: Array, eta: Array, shape_root: Array, lanes: int
+    ) -> None:
+        mu = rates(eta)
         precision = n_eff * (mu * (1 - mu)).mean(-1, keepdims=True)
         shift = cases - n_eff * mu.mean(-1, keepdims=True) + precision * eta.mean(-1, keepdims=True)
-        strength, turn = np.linalg.eigh(shape_root.T @ (precision * shape_root))
+        weakness, turn = np.linalg.eigh(shape_root.T @ (-precision * shape_root))
         axes, back = shape_root @ turn, turn.mT @ np.linalg.inv(shape_root)
-        strength, level = np.maximum(strength, 0)[..., None], total(back, -1)
-        tables = axes, back, strength, axes.mT @ shift, strength * back, level.mT, strength * level
-        self.axes, self.back, self.strength, self.shift, self.stiffness, self.level, self.lever = (
+        strength, level = np.maximum(-weakness, 0)[..., None], total(back, -1)
+        tables = axes, back, strength * back, level.mT, (strength * level**2).mT
+        self.axes, self.back, self.stiffness, self.level, self.level_strength = (
             table.astype(eta.dtype, order="C") for table in tables
+        )
+        # Arithmetic on arrays of one shape is three times as fast as broadcasting.
+        self.strength, self.shift, self.lever = (
+            column.astype(eta.dtype).repeat(lanes, -1)
+            for column in (strength, axes.mT @ shift, strength * level)
         )
 
     def pull(self, base: Array) -> Array:
@@ -73,11 +85,11 @@ class Conditional:
 
     def __init__(self, sites: Sites, log_scales: Array) -> None:
         scales = np.exp(log_scales)
-        self.sites, self.s, self.r = sites, scales[:, :, :1], scales[:, :, 1:]
-        self.keep = 1 / (1 + sites.strength * self.r**2)
-        self.lever = self.keep * sites.lever
-        self.information = sites.level @ self.lever  # about the level
-        self.damping = 1 / (1 + self.information * self.s**2)
+        self.sites, self.s = sites, scales[:, :, :1]
+        self.r = scales[:, :, 1:].repeat(sites.strength.shape[CELL], CELL)
+        self.keep = 1 / (1 + sites.strength * self.r * self.r)
+        self.information = sites.level_strength @ self.keep  # about the level
+        self.damping = 1 / (1 + self.information * self.s * self.s)
 
     def forces(self, base: Array) -> tuple[Array, Array]:
         """Return the pull on the cells and on the level, less what the group itself absorbs."""
@@ -86,16 +98,15 @@ class Conditional:
 
     def place(self, forces: tuple[Array, Array], z: Array) -> tuple[Array, Array]:
         """Turn ``z`` into level plus shape. Also return their log prior density times Jacobian."""
-        # Bending the level's noise gives it heavier tails, where a chain would otherwise stick.
-        first, spread = z[:, :, :1], np.sqrt(self.damping)
-        bend = _BEND * first * first
-        level = self.s * forces[1] + spread * first * (1 - 2 * _BEND + bend)  # in units of s
-        shape = forces[0] - self.lever * (self.s * level)
+        # Stretching the tails of the level and of the strongest axes keeps a chain from sticking.
+        z, first = z.copy(), z[:, :, :_STRETCHED].copy()
+        stretch = _STRETCH * np.square(first * first)
+        z[:, :, :_STRETCHED] = first * (1 + stretch)
+        level = self.s * forces[1] + np.sqrt(self.damping) * z[:, :, :1]  # in units of s
+        rise = (self.s * level).repeat(self.r.shape[CELL], CELL)
+        shape = forces[0] - self.keep * self.sites.lever * rise
         shape *= self.r
         shape += np.sqrt(self.keep) * z[:, :, 1:]  # in units of r
-        density = np.log(spread * (1 - 2 * _BEND + 3 * bend))
-        density += (total(np.log(self.keep) - shape * shape) - level * level) / 2
+        density = total(np.log(self.keep) - shape * shape) + np.log(self.damping) - level * level
         shape *= self.r
-        departure = self.sites.axes @ shape
-        departure += self.s * level
-        return departure, density
+        return self.sites.axes @ shape + rise, density / 2 + total(np.log1p(5 * stretch))
