@@ -155,13 +155,13 @@ def _frames(
         keys,
         found.rows | dict(n=n, cases=cases, is_total=is_total),
         TABLE_COLUMNS,
-        (n == 0) | domain.withheld,
+        (n == 0) | domain.gap.withheld,
     )
     table["note"] = add_note(table["note"], n == 0, "No respondents.")
     doubtful = np.append(np.isin(labels, ["NA", "N/A", "n/a", "NULL"]).any(0), False)
     advice = "This label is read as a group. If it means no answer, list it under 'missing'."
     table["note"] = add_note(table["note"], doubtful, advice)
-    table["note"] = add_note(table["note"], (n > 0) & bool(domain.gap), domain.gap)
+    table["note"] = add_note(table["note"], (n > 0) & bool(domain.gap.note), domain.gap.note)
 
     keys = {name: column.repeat(size) for name, column in zip(by, labels)}
     if sex:
@@ -169,7 +169,7 @@ def _frames(
     keys["age_band"] = np.tile(
         np.array([str(band) for band in domain.bands], object), groups * len(domain.sexes)
     )
-    unasked = ~cells.n.any(0) & (domain.withheld or domain.gap.startswith("Never"))
+    unasked = ~cells.n.any(0) & domain.gap.unasked
     unknown = (unasked | ~cells.n.any(1, keepdims=True)).ravel()
     counts = dict(n=cells.n.ravel(), cases=cells.cases.ravel())
     by_age = laid_out(keys, found.cells | counts, BY_AGE_COLUMNS, unknown)

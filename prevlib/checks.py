@@ -27,7 +27,7 @@ def _answered(result: Result) -> list[tuple[Task, pd.DataFrame]]:
             ),
         )
         for name, task in result.tasks.items()
-        if len(task.domain.cells.rows) and not task.domain.withheld
+        if len(task.domain.cells.rows) and not task.domain.gap.withheld
     ]
 
 

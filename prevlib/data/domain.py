@@ -26,6 +26,15 @@ class Groups:
 
 
 @dataclass(frozen=True)
+class Gap:
+    """The part of the population, if any, for which an outcome has no answer at all."""
+
+    note: str = ""
+    unasked: bool = False  # whether cells with no respondent in any group are left unestimated
+    withheld: bool = False  # whether it also rules out a standardised rate
+
+
+@dataclass(frozen=True)
 class Domain:
     """One outcome's respondents, in cells ordered by sex and then by age band."""
 
@@ -36,8 +45,7 @@ class Domain:
     age: np.ndarray  # each band's mean age
     standard: np.ndarray | None  # shares, (sex, band), or (1, band) if it is by age alone
     left_out: dict[str, int]
-    gap: str  # who in the population has no answer at all, if anyone
-    withheld: bool  # whether that gap rules out a standardised rate
+    gap: Gap
 
     def shares(self, cells: Cells) -> np.ndarray:
         """Return the weight of each cell in each group's rate, shaped (group, cell).
@@ -153,16 +161,16 @@ def select(
     )
     age = np.where(total > 0, ratio(years, total), [b.middle for b in bands])
     shares = None if counts is None else counts / counts.sum()
-    gap, withheld = _gap(survey.ages.first, sex, band, eligible, inside, sexes, bands, shares)
+    gap = _gap(survey.ages.first, sex, band, eligible, inside, sexes, bands, shares)
     first, last = survey.ages.surveyed(rows)
-    if not gap and shares is not None and (first > bands[0].first or last < bands[-1].last):
+    if not gap.note and shares is not None and (first > bands[0].first or last < bands[-1].last):
         covered = Band(max(first, bands[0].first), min(last, bands[-1].last))
-        gap = (
+        gap = Gap(
             f"Respondents aged {covered} stand for all ages "
             f"{Band(bands[0].first, bands[-1].last)}. Set 'ages' to {covered} to avoid that."
         )
     left_out = {reason: count for reason, count in left_out.items() if count}
-    return Domain(cells, groups.labels, sexes, bands, age, shares, left_out, gap, withheld)
+    return Domain(cells, groups.labels, sexes, bands, age, shares, left_out, gap)
 
 
 def _gap(
@@ -174,13 +182,13 @@ def _gap(
     sexes: list[str],
     bands: list[Band],
     shares: np.ndarray | None,
-) -> tuple[str, bool]:
+) -> Gap:
     """Say who was never asked, and whether a standardised rate would have to invent their answers.
 
     People count as never asked if ten of them would have answered at the others' response rate.
     """
     if not answered.any():
-        return "", False
+        return Gap()
     could, did = (np.zeros((len(sexes), len(bands))) for _ in range(2))
     np.add.at(could, (sex[eligible], band[eligible]), 1)
     np.add.at(did, (sex[answered], band[answered]), 1)
@@ -203,14 +211,14 @@ def _gap(
         ]
     advice = "Restrict 'population' or 'ages' to those who were."
     if who:
-        return f"Never asked: {listing(who)}. {advice}", shares is not None and bool(silent.any())
+        withheld = shares is not None and bool(silent.any())
+        return Gap(f"Never asked: {listing(who)}. {advice}", True, withheld)
 
     # A file may hold no row at all for the ages that its survey left out.
     absent = np.zeros(len(bands)) if shares is None else shares.sum(0) * ~did.any(0)
     if absent.sum() * did.sum() >= 30:
         ages = listing(b for b, share in zip(bands, absent) if share)
-        return (
-            f"No one aged {ages} was surveyed. Restrict 'ages' to those who were.",
-            bool(absent.sum() > 0.2),
-        )
-    return "", False
+        note = f"No one aged {ages} was surveyed. Restrict 'ages' to those who were."
+        withheld = bool(absent.sum() > 0.2)
+        return Gap(note, unasked=withheld, withheld=withheld)
+    return Gap()

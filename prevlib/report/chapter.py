@@ -110,7 +110,7 @@ class Chapter:
 
         def merit(name: str) -> tuple[bool, int]:
             domain = self.tasks[name].domain
-            return not domain.withheld, min(
+            return not domain.gap.withheld, min(
                 20, domain.cells.cases.sum(), (domain.cells.n - domain.cells.cases).sum()
             )
 
@@ -134,8 +134,8 @@ class Chapter:
     def every_series(self) -> dict[tuple[int, int], Series]:
         """The example outcome's series, by (group, sex)."""
         domain = self.task.domain
-        if domain.withheld:
-            raise Unsupported(f"The example outcome, {self.outcome}, has a gap. {domain.gap}")
+        if domain.gap.withheld:
+            raise Unsupported(f"The example outcome, {self.outcome}, has a gap. {domain.gap.note}")
         if len(domain.bands) < 4:
             raise Unsupported("It is about age curves, which need four or more age bands.")
         if not (found := all_series(domain)):

@@ -45,6 +45,14 @@ def pct(rate: float, digits: int = 1) -> str:
     return "not available" if pd.isna(rate) else f"{tables.percent(rate, digits)}%"
 
 
+def with_error(rows: pd.DataFrame, column: str, scale: float = 100, digits: int = 2) -> list[str]:
+    """Write each value of a column as "12.34 (0.56)", with the error from its ``_se`` column."""
+    return [
+        "–" if pd.isna(value) else f"{scale * value:.{digits}f} ({scale * error:.{digits}f})"
+        for value, error in zip(rows[column], rows[f"{column}_se"])
+    ]
+
+
 def _minus(text: str) -> str:
     return re.sub(r"(^|[ (])-(?=\d)", r"\1−", text)
 

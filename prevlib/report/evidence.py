@@ -21,7 +21,7 @@ from prevlib.simulation.population import Population, Sampling
 from prevlib.simulation.run import DIRECT, Simulation, simulate
 
 LEAST_POPULATION, MOST_GROUPS, MOST_OUTCOMES = 30, 8, 14
-OUTLIER_RATES, RARE_RATE = (0.15, 0.05, 0.05, 0.05, 0.05), 0.001
+OUTLIER_RATES, RARE_RATE, LONE_RATE = (0.15, 0.05, 0.05, 0.05, 0.05), 0.001, 0.3
 
 
 def _simulated(chapter: Chapter, *arguments: Any, **paper: Any) -> Simulation:
@@ -47,7 +47,7 @@ def usable_outcomes(chapter: Chapter) -> list[str]:
     return [
         name
         for name, task in chapter.tasks.items()
-        if not task.domain.withheld
+        if not task.domain.gap.withheld
         and 0 < task.domain.cells.cases.sum() < task.domain.cells.n.sum() >= LEAST_POPULATION
     ]
 
@@ -119,7 +119,7 @@ def pooled_study(chapter: Chapter) -> Simulation:
 
 
 def stress_study(chapter: Chapter) -> Simulation:
-    """Compare them under clustering, with a group that differs, and at a very rare rate."""
+    """Compare them under clustering, with a group that differs, at a very rare rate, and alone."""
     found, methods, replicates = (
         populations(chapter),
         ("direct", "meng", "pooled"),
@@ -130,9 +130,11 @@ def stress_study(chapter: Chapter) -> Simulation:
         found[0].with_rates("outlier", OUTLIER_RATES),
         found[0].with_rates("rare", [RARE_RATE] * 5),
     ]
+    lone = found[0].with_rates("lone", [LONE_RATE])
     runs = (
         _simulated(chapter, common, Sampling(100, True, 20, 0.7), methods, replicates),
         _simulated(chapter, made, Sampling(100), methods, 4 * replicates),
+        _simulated(chapter, lone, Sampling(50), methods, 8 * replicates),
     )
     return Simulation(pd.concat([run.records for run in runs], ignore_index=True))
 
