@@ -100,6 +100,7 @@ def fit() -> None:
 
 def pooled() -> None:
     from benchmarks import peer_nutpie
+    from prevlib import fit_pooled  # imported here, as no one's start-up is timed
 
     for groups in (4, 50):
         ours, default, single = [], [], []
@@ -107,7 +108,7 @@ def pooled() -> None:
             n = rng.multinomial(100, CELL_SHARES, groups).reshape(groups, 2, 8)
             truth = expit(logit(rate) + rng.normal(0, 0.3, (groups, 1, 1)) + (AGE - 45) / 40)
             data = rng.binomial(n, truth) / np.maximum(n, 1), n, AGE
-            posterior, seconds = timed(lambda data=data: prevlib.fit_pooled(*data))
+            posterior, seconds = timed(lambda data=data: fit_pooled(*data))
             ours.append(
                 (
                     np.einsum("gkcd,k->gcd", posterior.mu.reshape(groups, 16, 4, -1), CELL_SHARES),

@@ -2,6 +2,8 @@ import json
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import special, stats
 
 import prevlib
@@ -75,6 +77,34 @@ def test_it_is_calibrated(prior, crossed):
     assert np.abs([calibration_errors(t, d.reshape(count, -1)) for t, d in pairs]).max() < 4
 
 
+@given(st.floats(-15, 15), st.floats(0, 50))
+def test_the_low_rate_factor_makes_the_mixture(overall, odds):
+    prior = PooledPrior(low_odds=odds)
+    wide, low = (stats.norm.pdf(overall, *part) for part in (prior.any_rate, prior.low_rate))
+    (factor, after), (slope, _) = prior.low_rate_factor(overall + np.array([0, 1e-6]))
+    assert np.exp(factor) * wide == pytest.approx(wide + odds * low)
+    assert slope == pytest.approx((after - factor) / 1e-6, abs=1e-5)
+
+
+def test_a_fit_of_many_groups_matches_one_that_moves_everything_at_every_step(monkeypatch):
+    rng = np.random.default_rng(0)
+    rate = rng.binomial(25, special.expit(rng.normal(-2, 0.5, (40, 1, 3)))) / 25
+
+    def figures():
+        posterior = fit_pooled(np.broadcast_to(rate, (30, *rate.shape)), 25, AGE[:3])
+        total = posterior.mu.mean((1, 2, 3)).reshape(30, -1)
+        return np.c_[total.mean(1), total.std(1), posterior.scales.mean((2, 3))]
+
+    usual, step = figures(), Chain.step
+
+    def every_move(chain, tune=False):
+        chain.curve_every = chain.scale_every = 1
+        step(chain, tune)
+
+    monkeypatch.setattr(Chain, "step", every_move)
+    assert (abs(stats.ttest_ind(usual, figures()).statistic) < 4).all()
+
+
 def test_effective_sizes_agree_with_the_scatter_across_seeds():
     case = CASES["ordinary"]
     posterior = fit_pooled(np.broadcast_to(case["rate"], (150, 4, 2, 8)), case["n_eff"], AGE)
@@ -115,6 +145,14 @@ def test_a_very_rare_rate_is_lifted_less_than_half_as_much(population):
     rare = population.with_rates("rare", [0.001] * 5)
     found = simulate(rare, Sampling(100), ["meng", "pooled"], 200, workers=1).summary(["method"])
     assert found["bias"][1] + 2 * found["bias_se"][1] < found["bias"][0] / 2
+
+
+@pytest.mark.parametrize("rate", [0.05, 0.3, 0.6, 0.9])
+def test_the_lean_to_low_rates_leaves_a_lone_group_covered(population, rate):
+    lone = population.with_rates("lone", [rate])
+    found = simulate(lone, Sampling(50), ["pooled"], 400, workers=1).summary().iloc[0]
+    assert found["coverage"] + 4 * found["coverage_se"] > 0.95
+    assert abs(found["bias"]) < found["variance"] ** 0.5 / 2
 
 
 def test_it_covers_under_clustering_where_the_papers_model_does_not(population):

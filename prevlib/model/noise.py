@@ -21,9 +21,11 @@ def generator(seed: Seed) -> np.random.Generator:
 def normal(rng: np.random.Generator, *shape: int) -> Array:
     """Draw single-precision standard normals by the Box-Muller transform.
 
-    It vectorises, so it is about three times as fast as ``rng.standard_normal``.
+    It vectorises, so it is about three times as fast as ``rng.standard_normal`` on large arrays.
     """
     size = math.prod(shape)
+    if size < 1500:
+        return rng.standard_normal(shape, np.float32)
     half = (size + 1) // 2
     bits = rng.bit_generator.random_raw(half).view(np.uint32).reshape(2, half)
     radius, angle = uniform = bits.astype(np.float32)

@@ -141,14 +141,10 @@ def _converged(report: Diagnostics, min_ess: float) -> Array:
 def _run(chain: Chain, length: int, thin: int) -> PooledPosterior:
     """Keep every ``thin``-th step. Each chain is its lanes laid end to end."""
     steps = -(-length * CHAINS // chain.lanes)
-    mu = np.empty((steps, *chain.eta.shape), np.float32)
-    scales = np.empty((steps, *chain.typical.shape), np.float32)
+    mu, scales = (np.empty((*a.shape, steps), np.float32) for a in (chain.eta, chain.typical))
     for step in range(steps):
         for _ in range(thin):
             chain.step()
-        mu[step], scales[step] = pooled_sites.rates(chain.eta), np.exp(chain.typical)
-    mu, scales = (
-        np.moveaxis(a, 0, -1).reshape(*a.shape[1:-1], CHAINS, -1)[..., :length]
-        for a in (mu, scales)
-    )
+        mu[..., step], scales[..., step] = pooled_sites.rates(chain.eta), np.exp(chain.typical)
+    mu, scales = (a.reshape(*a.shape[:-2], CHAINS, -1)[..., :length] for a in (mu, scales))
     return PooledPosterior(mu[:, :, None], scales[:, 0])

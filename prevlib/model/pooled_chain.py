@@ -19,8 +19,8 @@ from prevlib.model.pooled_sites import CELL, GROUP, Conditional, Sites, dot, fir
 
 # A proposal keeps this share of the last step's noise. A negative share leans it to the other side
 # of the centre, which offsets the correlation that refusals bring.
-_LEAN = -0.2
-_OWN_STEP = 0.98
+_LEAN = -0.35
+_OWN_STEP = 0.95  # of a group's own scales; see ``propose``
 _MAX_STAGES = 30
 
 
@@ -56,7 +56,6 @@ class Chain:
         self.shape_root = np.linalg.cholesky(covariances[1])
         pairs: Array = np.array([np.log(prior.typical), prior.doubt, prior.spread], self.real)
         self.median, self.doubt, self.spread = pairs[..., None]
-        self.stock: Array = np.empty(0)
         self.steps, (sets, groups, cells) = 0, rate.shape
 
         # The lanes of one chain share a start, and the chains' starts are dispersed, so R-hat
@@ -72,7 +71,7 @@ class Chain:
         self.effects: list[Array] = [
             np.zeros((sets, m.shape[0], 1, lanes), self.real) for m in self.members
         ]
-        self.z = self.noise(groups, cells + 1).copy()
+        self.z = self.noise(groups, cells + 1)
 
         guess, both = first_guess(self.cases, self.n_eff), (GROUP, CELL)
         events = np.minimum(total(self.cases, both), total(self.n_eff - self.cases, both))
@@ -82,17 +81,14 @@ class Chain:
         # With some cases, the other moves already mix the overall level. With many cases in many
         # groups, the curve is known well enough to matter little to any one of them.
         self.scale_every = 6 if events.min() >= 5 else 2
-        self.curve_every = int(min(1 + groups / 10, 1 + events.min() / 20, 4))
+        self.curve_every = 1 + int(min(groups**0.5 / 2, events.min() / 20, 3))
         self.fit_sites(guess)
         self.move_curve(force=True)
 
     def noise(self, groups: int, cells: int) -> Array:
-        """Draw standard normals for every data set and lane. They are made in bulk."""
-        size = len(self.cases) * groups * cells * self.lanes
-        if size > len(self.stock):
-            self.stock = normal(self.rng, size + 20_000).astype(self.real, copy=False)
-        drawn, self.stock = self.stock[:size], self.stock[size:]
-        return drawn.reshape(-1, groups, cells, self.lanes)
+        """Draw standard normals for every data set and lane."""
+        shape = len(self.cases), groups, cells, self.lanes
+        return normal(self.rng, *shape).astype(self.real, copy=False)
 
     def accepts(self, gain: Array) -> Array:
         """Make the Metropolis-Hastings decision on a log ratio: 1 to accept, and otherwise 0."""
@@ -293,5 +289,5 @@ class Chain:
                 and (np.abs(moved.mean(-1)) <= 5 * moved.std(-1) / (self.lanes - 5) ** 0.5).all()
             ):
                 break
-        for _ in range(steps):
+        for _ in range(steps // 2 + 1):
             self.step()
