@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -108,13 +109,10 @@ def pooled() -> None:
             n = rng.multinomial(100, CELL_SHARES, groups).reshape(groups, 2, 8)
             truth = expit(logit(rate) + rng.normal(0, 0.3, (groups, 1, 1)) + (AGE - 45) / 40)
             data = rng.binomial(n, truth) / np.maximum(n, 1), n, AGE
-            posterior, seconds = timed(lambda data=data: fit_pooled(*data))
-            ours.append(
-                (
-                    np.einsum("gkcd,k->gcd", posterior.mu.reshape(groups, 16, 4, -1), CELL_SHARES),
-                    seconds,
-                )
-            )
+            for seed in range(5):  # some fits run again for longer, so one would be a lottery
+                posterior, seconds = timed(partial(fit_pooled, *data, seed=seed))
+                mu = posterior.mu.reshape(groups, 16, 4, -1)
+                ours.append((np.einsum("gkcd,k->gcd", mu, CELL_SHARES), seconds))
             for runs, chains in ((default, 4), (single, 1)):
                 trace, seconds = peer_nutpie.sample(
                     peer_nutpie.pooled_model(*data), chains=chains, draws=4000 // chains

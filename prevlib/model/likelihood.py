@@ -36,5 +36,5 @@ def logit_log_likelihood(eta: Array, cases: Array, n_eff: Array) -> Array:
 
     ``eta`` is shaped ``(..., band, draw)``, and the others ``(..., 1, band)``.
     """
-    eta = eta.clip(-1e30, 80)  # single precision overflows beyond this
+    eta = eta.clip(-1e30, 80)  # single precision overflows beyond 80; clip is the fastest cap
     return cases @ eta - n_eff @ np.log(1 + np.exp(eta))

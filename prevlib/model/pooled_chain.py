@@ -80,7 +80,7 @@ class Chain:
         self.scale_step = np.full_like(events, 1 / (1 + groups / 50) ** 0.5)
         # With some cases, the other moves already mix the overall level. With many cases in many
         # groups, the curve is known well enough to matter little to any one of them.
-        self.scale_every = 6 if events.min() >= 5 else 2
+        self.scale_every = 2 if events.min() < 5 else 6 if groups <= 8 else 4
         self.curve_every = 1 + int(min(groups**0.5 / 2, events.min() / 20, 3))
         self.fit_sites(guess)
         self.move_curve(force=True)

@@ -14,7 +14,7 @@ from scipy import special
 from prevlib.model.links import Array
 
 GROUP, CELL = 1, 2
-_STRETCH, _STRETCHED = 0.004, 7
+_STRETCHED = 4  # the level and three axes
 
 
 @cache
@@ -98,9 +98,12 @@ class Conditional:
 
     def place(self, forces: tuple[Array, Array], z: Array) -> tuple[Array, Array]:
         """Turn ``z`` into level plus shape. Also return their log prior density times Jacobian."""
-        # Stretching the tails of the level and of the strongest axes keeps a chain from sticking.
+        # Where both the data and a wide prior matter, the true tails are heavier than the sites',
+        # and a chain would stick in them. So the level and the strongest axes are stretched there.
+        keep = np.concatenate([self.damping, self.keep[:, :, : _STRETCHED - 1]], CELL)
+        scale = np.concatenate([self.s, self.r[:, :, : _STRETCHED - 1]], CELL)
         z, first = z.copy(), z[:, :, :_STRETCHED].copy()
-        stretch = _STRETCH * np.square(first * first)
+        stretch = keep * (1 - keep) * np.square(scale * first)
         z[:, :, :_STRETCHED] = first * (1 + stretch)
         level = self.s * forces[1] + np.sqrt(self.damping) * z[:, :, :1]  # in units of s
         rise = (self.s * level).repeat(self.r.shape[CELL], CELL)
@@ -109,4 +112,4 @@ class Conditional:
         shape += np.sqrt(self.keep) * z[:, :, 1:]  # in units of r
         density = total(np.log(self.keep) - shape * shape) + np.log(self.damping) - level * level
         shape *= self.r
-        return self.sites.axes @ shape + rise, density / 2 + total(np.log1p(5 * stretch))
+        return self.sites.axes @ shape + rise, density / 2 + total(np.log1p(3 * stretch))
