@@ -101,7 +101,6 @@ def fit() -> None:
 
 def pooled() -> None:
     from benchmarks import peer_nutpie
-    from prevlib import fit_pooled  # imported here, as no one's start-up is timed
 
     for groups in (4, 50):
         ours, default, single = [], [], []
@@ -110,7 +109,7 @@ def pooled() -> None:
             truth = expit(logit(rate) + rng.normal(0, 0.3, (groups, 1, 1)) + (AGE - 45) / 40)
             data = rng.binomial(n, truth) / np.maximum(n, 1), n, AGE
             for seed in range(5):  # some fits run again for longer, so one would be a lottery
-                posterior, seconds = timed(partial(fit_pooled, *data, seed=seed))
+                posterior, seconds = timed(partial(prevlib.fit_pooled, *data, seed=seed))
                 mu = posterior.mu.reshape(groups, 16, 4, -1)
                 ours.append((np.einsum("gkcd,k->gcd", mu, CELL_SHARES), seconds))
             for runs, chains in ((default, 4), (single, 1)):

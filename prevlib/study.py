@@ -227,6 +227,6 @@ def _example_with(changes: Mapping[str, Any]) -> dict[str, Any]:
         for outcome in example["outcomes"].values():
             outcome.pop("c", None)
     if {"by", "population"} & set(changes):
-        del example["group"], example["split"], example["name"], example["about"]
+        del example["group"], example["split"], example["about"]
         example["name"] = "MEPS 2016"
     return example | changes

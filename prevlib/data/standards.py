@@ -36,7 +36,6 @@ def sex_of(word: object) -> int:
 class Standard:
     """Population counts shaped (sex, band): one row for both sexes, or male and then female."""
 
-    title: str
     bands: list[Band]
     counts: np.ndarray
 
@@ -64,6 +63,13 @@ class Standard:
         return counts
 
 
+def standard_title(source: Source) -> str:
+    """Name a standard as a table's title or a methods paragraph would."""
+    if isinstance(source, pd.DataFrame):
+        return "a standard population supplied by the user"
+    return BUILT_IN.get(key(source), f"the standard population in {Path(source).name}")
+
+
 def load_standard(source: Source) -> Standard:
     """Load a built-in standard by name, or one's own from a file or frame.
 
@@ -71,14 +77,11 @@ def load_standard(source: Source) -> Standard:
     count column, columns ``male`` and ``female``, or a sex column beside one count column.
     """
     if isinstance(source, pd.DataFrame):
-        title = "a standard population supplied by the user"
         source = source.reset_index() if source.index.name else source
     elif key(source) in BUILT_IN:
-        title, source = BUILT_IN[key(source)], RESOURCES / f"{key(source)}.csv"
+        source = RESOURCES / f"{key(source)}.csv"
     elif not Path(source).suffix and not Path(source).exists():
         raise unknown("standard", str(source), [*BUILT_IN, "none"])
-    else:
-        title = f"the standard population in {Path(source).name}"
     table = Table(source, ["age", "sex", "population", "male", "female"])
     names = [name for name in table.names if name]
     columns = {key(n): Column.of(c, {}) for n, c in zip(names, table.columns(names))}
@@ -120,7 +123,7 @@ def load_standard(source: Source) -> Standard:
     bands = _bands(words)
     if sex is None:
         order = sorted(range(len(bands)), key=bands.__getitem__)
-        return Standard(title, [bands[at] for at in order], counts[:, order])
+        return Standard([bands[at] for at in order], counts[:, order])
 
     sexes = sex.spread([sex_of(word) for word in sex.words], -1)[keep]
     if (sexes < 0).any():
@@ -128,9 +131,7 @@ def load_standard(source: Source) -> Standard:
     rows = [sorted((bands[at], counts[0, at]) for at in np.flatnonzero(sexes == s)) for s in (0, 1)]
     if [band for band, _ in rows[0]] != [band for band, _ in rows[1]]:
         raise InputError("The standard must list the same age bands, once each, for both sexes.")
-    return Standard(
-        title, [band for band, _ in rows[0]], np.array([[n for _, n in r] for r in rows])
-    )
+    return Standard([band for band, _ in rows[0]], np.array([[n for _, n in r] for r in rows]))
 
 
 def _bands(words: list[str]) -> list[Band]:

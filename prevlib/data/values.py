@@ -131,6 +131,11 @@ class Column:
         """The distinct values' labels, or the values themselves where they have none."""
         return [self.labels.get(key(word), word) for word in self.words]
 
+    @cached_property
+    def counts(self) -> np.ndarray:
+        """How many rows hold each distinct value."""
+        return np.bincount(self.index + 1, minlength=len(self.distinct) + 1)[1:]
+
     def spread(self, per_value: Iterable[object], empty: object) -> np.ndarray:
         """Give each row the entry for its value."""
         return np.append(np.asarray(per_value), [empty])[self.index]  # type: ignore[list-item]
@@ -159,8 +164,7 @@ class Column:
 
     def tally(self, chosen: np.ndarray) -> str:
         """List some distinct values with their counts, for an error message."""
-        counts = np.bincount(self.index + 1, minlength=len(chosen) + 1)[1:]
-        entries = []
+        counts, entries = self.counts, []
         for at in sorted(np.flatnonzero(chosen), key=lambda at: -counts[at])[:12]:
             word = text(self.distinct[at])
             label = f" = {self.labels[key(word)]}" if key(word) in self.labels else ""
@@ -198,9 +202,8 @@ class Column:
         coded &= not all(map(is_missing_mark, words))
         coded &= not any(re.fullmatch(_NOT_A_NUMBER, word) for word in words)
         same = [key(w) if len(w) > 2 and not w.isdigit() else w for w in words]
-        counts = np.bincount(self.index + 1, minlength=len(words) + 1)[1:]
         chosen: dict[str, int] = {}
-        for at in sorted(range(len(words)), key=lambda at: (-counts[at], words[at])):
+        for at in sorted(range(len(words)), key=lambda at: (-self.counts[at], words[at])):
             if not (is_missing_mark if coded else _NEVER_A_NAME.fullmatch)(words[at]):
                 chosen.setdefault(same[at], at)
         order = sorted(chosen.values(), key=lambda at: _natural(words[at]))

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from prevlib import __version__
 from prevlib.data.ages import Band
 from prevlib.data.spec import Limits, Outcome, Restrictions
-from prevlib.data.standards import load_standard
+from prevlib.data.standards import standard_title
 from prevlib.design.variance import ReplicateWeights
 from prevlib.errors import listing
 from prevlib.methods import Task
@@ -40,10 +40,7 @@ def standardised_text(result: "Result") -> str:
     by_sex = any(
         len(t.domain.standard) > 1 for t in result.tasks.values() if t.domain.standard is not None
     )
-    return (
-        f"standardised by age{' and sex' * by_sex} to "
-        f"{load_standard(result.analysis.standard).title}"
-    )
+    return f"standardised by age{' and sex' * by_sex} to {standard_title(result.analysis.standard)}"
 
 
 def _restrictions(restrictions: Restrictions) -> list[str]:

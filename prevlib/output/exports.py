@@ -74,23 +74,23 @@ def workbook_bytes(
     return buffer.getvalue()
 
 
-def _excel(result: "Result") -> bytes:
-    shown = tables.present(result)
+def table_workbook(shown: tables.Presented, more: Mapping[str, pd.DataFrame]) -> bytes:
+    """Write a finished table, with its title and footnotes, and then the sheets in ``more``."""
     header = [
         name if name not in shown.header[:at] else f"{name} "
         for at, name in enumerate(shown.header)
     ]
+    text = pd.DataFrame([list(map(tables.inline, row)) for row in shown.rows], columns=header)
+    return workbook_bytes({"Table": text, **more}, shown.title, shown.footnotes)
+
+
+def _excel(result: "Result") -> bytes:
     sheets = {
-        "Table": pd.DataFrame(
-            [list(map(tables.inline, row)) for row in shown.rows], columns=header
-        ),
         "Estimates": result.table,
         "Rows left out": result.exclusions,
         "Methods": pd.DataFrame({"Methods": [result.methods_text]}),
     }
-    return workbook_bytes(
-        sheets, shown.title, [f"[{mark}] {note}" for mark, note in shown.notes.items()]
-    )
+    return table_workbook(tables.present(result), sheets)
 
 
 def _word(result: "Result") -> bytes:

@@ -50,6 +50,11 @@ class Presented:
     notes: dict[str, str]
     labels: int
 
+    @property
+    def footnotes(self) -> list[str]:
+        """The notes as plain text, each after its mark in brackets."""
+        return [f"[{mark}] {note}" for mark, note in self.notes.items()]
+
 
 def percent(rate: float, digits: int = 1) -> str:
     """Write a proportion as a percentage, with a further digit where it would round to 0."""
@@ -165,7 +170,7 @@ def as_text(shown: Presented, remarks: Sequence[str] = ()) -> str:
         ).rstrip()
         for row in rows
     ]
-    notes = [f"[{mark}] {note}" for mark, note in shown.notes.items()] + list(remarks)
+    notes = [*shown.footnotes, *remarks]
     wrapped = [textwrap.fill(note, 100, subsequent_indent="    ") for note in notes]
     return "\n".join([textwrap.fill(shown.title, 100), "", *lines, "", *wrapped])
 

@@ -112,13 +112,9 @@ def table(
         "text/plain": tables.as_text(shown),
     }
     if BUILD_CACHE in os.environ and data is not None:
-        notes = [f"[{mark}] {note}" for mark, note in shown.notes.items()]
-        text = pd.DataFrame(
-            [list(map(tables.inline, row)) for row in shown.rows], columns=shown.header
-        )
         files = {
             "csv": exports.csv_bytes(data),
-            "xlsx": exports.workbook_bytes({"Table": text, "Data": data}, shown.title, notes),
+            "xlsx": exports.table_workbook(shown, {"Data": data}),
         }
         encoded = {suffix: base64.b64encode(content).decode() for suffix, content in files.items()}
         bundle = {MIME: {"kind": "table", **vars(shown), "files": encoded}}
